@@ -1,0 +1,1 @@
+"""Drives the native loops: vector path, threads, block sizes and numerical safeguards."""

@@ -1,0 +1,94 @@
+"""A description of kernels that the native loops can evaluate.
+
+A modality is a measure summed over some columns. A kernel is a form applied to one
+modality's sum, so several widths share one pass over the columns.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Measure(IntEnum):
+    """Mirrors `_native/codes.pxd`."""
+
+    DOT = 0
+    SQUARED = 1
+    ABSOLUTE = 2
+
+
+class Form(IntEnum):
+    """Mirrors `_native/codes.pxd`."""
+
+    IDENTITY = 0
+    ROOT = 1
+    DECAY = 2
+    POWER = 3
+    TANH = 4
+
+
+class Kernel(NamedTuple):
+    measure: Measure
+    form: Form = Form.IDENTITY
+    gamma: float = 1.0
+    coef0: float = 0.0
+    degree: float = 1.0
+
+
+KERNELS = {
+    "linear": (Measure.DOT, Form.IDENTITY),
+    "poly": (Measure.DOT, Form.POWER),
+    "polynomial": (Measure.DOT, Form.POWER),
+    "sigmoid": (Measure.DOT, Form.TANH),
+    "rbf": (Measure.SQUARED, Form.DECAY),
+    "laplacian": (Measure.ABSOLUTE, Form.DECAY),
+}
+
+
+def named_kernel(name: str, gamma: float, coef0: float, degree: float) -> Kernel:
+    measure, form = KERNELS[name]
+    return Kernel(measure, form, 1.0 if form == Form.IDENTITY else gamma, coef0, degree)
+
+
+class Bank(NamedTuple):
+    measures: np.ndarray  # by modality
+    column_offsets: np.ndarray  # modality m uses columns[offsets[m]:offsets[m + 1]]
+    columns: np.ndarray
+    modalities: np.ndarray  # by kernel, from here on
+    forms: np.ndarray
+    shapes: np.ndarray  # gamma, coef0, degree
+
+
+_BOUNDS = np.array([0, 1])
+
+
+def single_bank(kernel: Kernel, n_columns: int) -> Bank:
+    """One kernel on all columns."""
+    return Bank(
+        np.array([kernel.measure], np.int64),
+        _BOUNDS * n_columns,
+        np.arange(n_columns),
+        _BOUNDS[:1],
+        np.array([kernel.form], np.int64),
+        np.array([kernel[2:]], np.float64),
+    )
+
+
+def build_bank(kernels: Sequence[Kernel], columns: Sequence[np.ndarray]) -> Bank:
+    """Neighbouring kernels with one measure and the same `columns` object share a sum."""
+    opens = [
+        i == 0 or columns[i] is not columns[i - 1] or kernel[0] != kernels[i - 1][0]
+        for i, kernel in enumerate(kernels)
+    ]
+    table = np.array(kernels, np.float64)
+    distinct = [used for used, new in zip(columns, opens, strict=True) if new]
+    return Bank(
+        table[opens, 0].astype(np.int64),
+        np.cumsum([0, *map(len, distinct)]),
+        np.concatenate(distinct, dtype=np.int64),
+        np.cumsum(opens) - 1,
+        table[:, 1].astype(np.int64),
+        np.ascontiguousarray(table[:, 2:]),
+    )

@@ -1,0 +1,49 @@
+"""Ragged batches: many lists of rows, handled by one native call."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Groups(NamedTuple):
+    """Group g is `rows[starts[g]:stops[g]]`; `rows=None` stands for 0, 1, 2, ..."""
+
+    rows: np.ndarray | None
+    starts: np.ndarray
+    stops: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.stops - self.starts
+
+    def at(self, positions: slice) -> np.ndarray:
+        if self.rows is None:
+            return np.arange(positions.start, positions.stop)
+        return self.rows[positions]
+
+
+def ragged(rows: np.ndarray | None, offsets: np.ndarray) -> Groups:
+    return Groups(rows, offsets[:-1], offsets[1:])
+
+
+def whole(count: int, copies: int = 1) -> Groups:
+    """All of the first `count` rows, in each of `copies` groups."""
+    return Groups(None, np.zeros(copies, np.int64), np.full(copies, count, np.int64))
+
+
+def bands(count: int, size: int) -> Groups:
+    """The first `count` rows, cut into groups of `size`."""
+    starts = np.arange(0, count, size)
+    return Groups(None, starts, np.minimum(starts + size, count))
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    sizes.cumsum(out=offsets[1:])
+    return offsets
+
+
+def positions_in(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
+    """The ranges from each start to its stop, one after another."""
+    offsets = offsets_of(stops - starts)
+    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)

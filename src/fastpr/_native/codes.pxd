@@ -1,0 +1,22 @@
+"""Codes for what a tile sums and what is then made of the sum.
+
+`fastpr._engine.bank` mirrors them.
+"""
+
+cdef enum Measure:
+    DOT
+    SQUARED
+    ABSOLUTE
+    LARGEST  # absolute difference
+    UNEQUAL  # a count
+    CHI_SQUARED
+    MINKOWSKI  # with its root taken
+    JACCARD  # of rows of 0 and 1 that end with their sum
+
+cdef enum Form:
+    IDENTITY  # gamma * x
+    ROOT  # gamma * sqrt(x)
+    DECAY  # exp(-gamma * x)
+    POWER  # (gamma * x + coef0) ** degree
+    TANH  # tanh(gamma * x + coef0)
+    ARC  # the angle whose squared chord is x

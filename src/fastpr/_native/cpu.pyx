@@ -1,0 +1,18 @@
+"""Detect the vector paths that this processor and operating system can run."""
+
+cdef extern from *:
+    """
+    #ifdef __x86_64__
+    #define HAS(feature) __builtin_cpu_supports(#feature)
+    #else
+    #define HAS(feature) 0
+    #endif
+    """
+    bint has_avx2 "(HAS(avx2) && HAS(fma))"
+    bint has_avx512 "(HAS(avx512f) && HAS(avx512dq) && HAS(avx512bw) && HAS(avx512vl))"
+
+
+def supported_isas():
+    """Names of the usable vector paths, best first."""
+    usable = {"avx512": has_avx512, "avx2": has_avx2, "baseline": True}
+    return [isa for isa in usable if usable[isa]]

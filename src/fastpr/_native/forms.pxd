@@ -1,0 +1,90 @@
+"""Vector functions that turn a tile's sums into distances and kernel values."""
+
+from libc.math cimport M_LOG2E, pow
+
+from fastpr._native.codes cimport DECAY, IDENTITY, POWER, ROOT, Form
+from fastpr._native.simd cimport (
+    EXPONENT_BIAS,
+    LANES,
+    MANTISSA_BITS,
+    REAL_BITS,
+    load,
+    real,
+    shift_into_exponent,
+    splat,
+    store,
+    vec,
+    vfma,
+    vmax,
+    vmin,
+    vsqrt,
+)
+
+cdef struct Shape:
+    double gamma
+    double coef0
+    double degree
+
+
+cdef inline vec exp2_minus_one(vec x) noexcept nogil:
+    """2^x - 1 for |x| <= 1/2, to rounding error: Chebyshev fits of (2^x - 1) / x."""
+    cdef vec p
+    if REAL_BITS == 32:
+        p = vfma(splat(1.545316294512069e-4), x, splat(1.3390863364671234e-3))
+        p = vfma(p, x, splat(9.618082557277852e-3))
+        p = vfma(p, x, splat(5.550357114219078e-2))
+        p = vfma(p, x, splat(0.24022650760568126))
+        return vfma(p, x, splat(0.6931471880262288)) * x
+    p = vfma(splat(4.4549605981865186e-10), x, splat(7.072585949269223e-09))
+    p = vfma(p, x, splat(1.0178062445845774e-07))
+    p = vfma(p, x, splat(1.321544258792169e-06))
+    p = vfma(p, x, splat(1.525273382983612e-05))
+    p = vfma(p, x, splat(1.540353044173605e-4))
+    p = vfma(p, x, splat(1.3333558146416936e-3))
+    p = vfma(p, x, splat(9.618129107606888e-3))
+    p = vfma(p, x, splat(5.55041086648216e-2))
+    p = vfma(p, x, splat(0.24022650695910097))
+    return vfma(p, x, splat(0.6931471805599453)) * x
+
+
+cdef inline vec exp2_less(vec x, real offset) noexcept nogil:
+    """2^x - offset for x below the overflow limit. Underflow gives an exact zero."""
+    # Adding this rounds x to a whole number and leaves its biased value in the low bits.
+    cdef vec magic = splat(1.5 * (1LL << MANTISSA_BITS) + EXPONENT_BIAS)
+    x = vmax(x, splat(-<double>EXPONENT_BIAS))
+    cdef vec rounded = x + magic
+    cdef vec power = shift_into_exponent(rounded)
+    return vfma(power, exp2_minus_one(x - (rounded - magic)), power - splat(offset))
+
+
+cdef inline vec vtanh(vec x) noexcept nogil:
+    cdef vec grown = exp2_less(vmin(x * splat(2 * M_LOG2E), splat(64)), 1)
+    return grown / (grown + splat(2))
+
+
+cdef inline vec vpow(vec base, double degree) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef vec result = splat(1)
+    cdef long i, remaining = <long>min(degree, 1e9)
+    if remaining != degree:
+        store(lanes, base)
+        for i in range(LANES):
+            lanes[i] = pow(lanes[i], degree)
+        return load(lanes)
+    while remaining:
+        if remaining & 1:
+            result = result * base
+        base = base * base
+        remaining >>= 1
+    return result
+
+
+cdef inline vec apply_form(Form form, Shape shape, vec x) noexcept nogil:
+    if form == IDENTITY:
+        return x * splat(shape.gamma)
+    if form == ROOT:
+        return vsqrt(x) * splat(shape.gamma)
+    if form == DECAY:
+        return exp2_less(x * splat(-M_LOG2E * shape.gamma), 0)
+    x = vfma(x, splat(shape.gamma), splat(shape.coef0))
+    return vpow(x, shape.degree) if form == POWER else vtanh(x)

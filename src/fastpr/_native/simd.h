@@ -1,0 +1,137 @@
+/* Vector primitives: the only text in fastpr that depends on the instruction set.
+ * `vec` holds LANES values of `real`; `wide` holds WIDE_LANES doubles. */
+#include <stdint.h>
+#include <string.h>
+#ifdef __aarch64__
+#include <arm_neon.h>
+#else
+#include <immintrin.h>
+#endif
+
+#if defined(__AVX512F__)
+#define VECTOR_BYTES 64
+#define TILE_VECTORS 4
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#define TILE_VECTORS 2
+#define X86(name) _mm256_##name
+#elif defined(__SSE2__)
+#define VECTOR_BYTES 16
+#define TILE_VECTORS 2
+#define X86(name) _mm_##name
+#elif defined(__aarch64__)
+#define VECTOR_BYTES 16
+#define TILE_VECTORS 4
+#else
+#error "fastpr needs x86-64 or 64-bit Arm"
+#endif
+
+#if REAL_BITS == 32
+typedef float real;
+typedef int32_t real_bits;
+#define MANTISSA_BITS 23
+#define EXPONENT_BIAS 127
+#define X86_REAL(name) X86(name##_ps)
+#define NEON_REAL(name) name##_f32
+#else
+typedef double real;
+typedef int64_t real_bits;
+#define MANTISSA_BITS 52
+#define EXPONENT_BIAS 1023
+#define X86_REAL(name) X86(name##_pd)
+#define NEON_REAL(name) name##_f64
+#endif
+
+#define LANES (VECTOR_BYTES * 8 / REAL_BITS)
+#define WIDE_LANES (VECTOR_BYTES / 8)
+#define PRIMITIVE static inline __attribute__((always_inline))
+
+typedef real vec __attribute__((vector_size(VECTOR_BYTES)));
+typedef real_bits vec_bits __attribute__((vector_size(VECTOR_BYTES)));
+typedef double wide __attribute__((vector_size(VECTOR_BYTES)));
+typedef real narrow __attribute__((vector_size(WIDE_LANES * sizeof(real))));
+
+PRIMITIVE vec splat(real x) { return x - (vec){0}; }
+PRIMITIVE vec load(const real *p) { vec v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE real first_lane(vec v) { return v[0]; }
+PRIMITIVE vec vabs(vec v) { return (vec)((vec_bits)v & ~(vec_bits)splat(-0.0)); }
+PRIMITIVE vec shift_into_exponent(vec v) { return (vec)((vec_bits)v << MANTISSA_BITS); }
+
+PRIMITIVE wide wide_splat(double x) { return x - (wide){0}; }
+PRIMITIVE wide wide_load(const double *p) { wide v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE void wide_store(double *p, wide v) { memcpy(p, &v, sizeof v); }
+PRIMITIVE wide widen(const real *p) {
+#if REAL_BITS == 32 && VECTOR_BYTES > 16 /* GCC splits the generic form in two */
+    narrow v; memcpy(&v, p, sizeof v); return X86(cvtps_pd)(v);
+#else
+    narrow v; memcpy(&v, p, sizeof v); return __builtin_convertvector(v, wide);
+#endif
+}
+
+#ifdef __aarch64__
+#define vmax NEON_REAL(vmaxq)
+#define vmin NEON_REAL(vminq)
+#define vsqrt NEON_REAL(vsqrtq)
+#define vfma(a, b, c) NEON_REAL(vfmaq)(c, a, b)
+#define wide_fma(a, b, c) vfmaq_f64(c, a, b)
+#else
+#define vmax X86_REAL(max)
+#define vmin X86_REAL(min)
+#define vsqrt X86_REAL(sqrt)
+#ifdef __FMA__
+#define vfma X86_REAL(fmadd)
+#define wide_fma X86(fmadd_pd)
+#else
+#define vfma(a, b, c) ((a) * (b) + (c))
+#define wide_fma vfma
+#endif
+#endif
+
+/* Bit i is set unless a[i] > b[i], so a NaN sets it. */
+PRIMITIVE unsigned not_greater(vec a, vec b) {
+#if VECTOR_BYTES == 64 && REAL_BITS == 32
+    return _mm512_cmp_ps_mask(a, b, _CMP_NGT_UQ);
+#elif VECTOR_BYTES == 64
+    return _mm512_cmp_pd_mask(a, b, _CMP_NGT_UQ);
+#elif defined(X86)
+    return X86_REAL(movemask)((vec)(a > b)) ^ ((1u << LANES) - 1);
+#else
+    unsigned bits = 0;
+    vec_bits greater = (vec_bits)(a > b);
+    for (int i = 0; i < LANES; i++) bits |= ~greater[i] & (1u << i);
+    return bits;
+#endif
+}
+
+PRIMITIVE vec where_greater(vec a, vec b, vec yes, vec no) {
+#if VECTOR_BYTES == 64
+    return X86_REAL(mask_blend)(not_greater(a, b), yes, no);
+#else
+    vec_bits greater = (vec_bits)(a > b);
+    return (vec)((greater & (vec_bits)yes) | (~greater & (vec_bits)no));
+#endif
+}
+
+/* Interleave the low or the high halves of two vectors. */
+#define ZIP_1(i) i, i + LANES
+#define ZIP_2(i) ZIP_1(i), ZIP_1(i + 1)
+#define ZIP_4(i) ZIP_2(i), ZIP_2(i + 2)
+#define ZIP_8(i) ZIP_4(i), ZIP_4(i + 4)
+#if LANES == 2
+#define ZIP ZIP_1
+#elif LANES == 4
+#define ZIP ZIP_2
+#elif LANES == 8
+#define ZIP ZIP_4
+#else
+#define ZIP ZIP_8
+#endif
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_bits){__VA_ARGS__})
+#endif
+PRIMITIVE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP(0)); }
+PRIMITIVE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }

@@ -1,0 +1,64 @@
+cdef extern from "simd.h" nogil:
+    # Declared as numbers so that + - * / pass through to the C vector types.
+    ctypedef double real
+    ctypedef double vec
+    ctypedef double wide
+
+    enum:
+        LANES
+        WIDE_LANES
+        TILE_VECTORS
+        REAL_BITS
+        MANTISSA_BITS
+        EXPONENT_BIAS
+
+    vec splat(real)
+    vec load(const real*)
+    void store(real*, vec)
+    real first_lane(vec)
+    vec vabs(vec)
+    vec vmax(vec, vec)
+    vec vmin(vec, vec)
+    vec vsqrt(vec)
+    vec vfma(vec, vec, vec)
+    vec shift_into_exponent(vec)
+    vec where_greater(vec, vec, vec yes, vec no)
+    unsigned not_greater(vec, vec)
+    vec zip_low(vec, vec)
+    vec zip_high(vec, vec)
+
+    wide wide_splat(double)
+    wide wide_load(const double*)
+    void wide_store(double*, wide)
+    wide widen(const real*)
+    wide wide_fma(wide, wide, wide)
+
+    int lowest_bit "__builtin_ctz"(unsigned)
+    void prefetch "__builtin_prefetch"(const void*)
+
+
+cdef inline Py_ssize_t whole_vectors(Py_ssize_t count) noexcept nogil:
+    """`count` rounded up to a multiple of the vector length."""
+    return (count + LANES - 1) // LANES * LANES
+
+
+cdef inline vec spread_max(vec values) noexcept nogil:
+    """The largest lane, in every lane."""
+    cdef int span = 1
+    while span < LANES:
+        values = vmax(zip_low(values, values), zip_high(values, values))
+        span *= 2
+    return values
+
+
+cdef inline void transpose(vec* square) noexcept nogil:
+    """Transpose LANES vectors in place by repeated perfect shuffles."""
+    cdef vec shuffled[LANES]
+    cdef int i, span = 1
+    while span < LANES:
+        for i in range(LANES // 2):
+            shuffled[2 * i] = zip_low(square[i], square[i + LANES // 2])
+            shuffled[2 * i + 1] = zip_high(square[i], square[i + LANES // 2])
+        for i in range(LANES):
+            square[i] = shuffled[i]
+        span *= 2

@@ -1,0 +1,230 @@
+# The one loop nest. A task packs a block of right rows into vector lanes and passes the
+# left rows by it in strips. A Source measures each strip, the kernel's form is applied,
+# and an Ending consumes the values.
+
+cdef enum:
+    MAX_WIDTH = 512
+    MAX_STRIP = 96
+
+
+cdef struct Work:
+    Worker* worker
+    Py_ssize_t group
+    Py_ssize_t width  # the stride of `sums` and `values`
+    Py_ssize_t right_start  # a position in the right Spans
+    Py_ssize_t n_lanes
+    Py_ssize_t padded_lanes
+    Py_ssize_t left_start  # a position in the left Spans
+    Py_ssize_t left_done  # rows of the group before this strip
+    Py_ssize_t right_done  # rows of the group before this block
+    Py_ssize_t n_rows
+    int64_t right_rows[MAX_WIDTH]  # both lists are padded with their last row
+    int64_t left_rows[MAX_STRIP]
+    real* sums
+    real* values
+    char* source_scratch
+    char* ending_scratch
+
+
+cdef class Spans:
+    """Groups of rows: group g is `rows[starts[g]:stops[g]]`; None means 0, 1, 2, ..."""
+
+    cdef const int64_t[::1] rows, starts, stops
+    cdef bint indirect
+
+    def __init__(self, rows, starts, stops):
+        self.rows, self.starts, self.stops = rows, starts, stops
+        self.indirect = rows is not None
+
+    cdef inline int64_t row(self, Py_ssize_t position) noexcept nogil:
+        return self.rows[position] if self.indirect else position
+
+    cdef void fill(
+        self, int64_t* out, Py_ssize_t start, Py_ssize_t count, Py_ssize_t padded
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(count):
+            out[i] = self.row(start + i)
+        for i in range(count, padded):
+            out[i] = out[count - 1]
+
+
+cdef class Recipe:
+    """The arrays of a `fastpr._engine.bank.Bank`."""
+
+    cdef const int64_t[::1] measures, column_offsets, columns, modalities, forms
+    cdef const double[:, ::1] shapes
+
+    def __init__(self, measures, column_offsets, columns, modalities, forms, shapes):
+        self.measures, self.column_offsets = measures, column_offsets
+        self.columns, self.modalities = columns, modalities
+        self.forms, self.shapes = forms, shapes
+
+
+cdef class Source:
+    cdef Recipe recipe
+
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+        return 0
+
+    cdef void pack(self, Work* work) noexcept nogil:
+        pass
+
+    cdef void measure(self, Work* work, Py_ssize_t modality) noexcept nogil:
+        """Fill `work.sums` for the strip."""
+
+
+cdef class Ending:
+    cdef bint takes_each_kernel  # else it takes their weighted sum
+
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+        return 0
+
+    cdef void begin(self, Work* work) noexcept nogil:
+        pass
+
+    cdef void take(self, Work* work, const real* values, Py_ssize_t kernel) noexcept nogil:
+        pass
+
+    cdef void end(self, Work* work) noexcept nogil:
+        pass
+
+
+cdef inline void add_form(
+    Work* work, Form form, Shape shape, real weight, bint accumulate
+) noexcept nogil:
+    cdef const real* sums
+    cdef real* values
+    cdef vec value
+    cdef Py_ssize_t r, v, n_vectors = work.padded_lanes // LANES
+    for r in range(work.n_rows):
+        sums, values = work.sums + r * work.width, work.values + r * work.width
+        for v in range(n_vectors):
+            value = apply_form(form, shape, load(sums + v * LANES))
+            if accumulate:
+                value = vfma(value, splat(weight), load(values + v * LANES))
+            else:
+                value = value * splat(weight)
+            store(values + v * LANES, value)
+
+
+cdef const real* finish_kernel(
+    Work* work, Recipe recipe, Py_ssize_t kernel, real weight, bint accumulate, bint alone
+) noexcept nogil:
+    cdef Form form = <Form>recipe.forms[kernel]
+    cdef Shape shape = Shape(
+        recipe.shapes[kernel, 0], recipe.shapes[kernel, 1], recipe.shapes[kernel, 2]
+    )
+    if alone and form == IDENTITY and shape.gamma == 1 and weight == 1:
+        return work.sums
+    if form == DECAY:  # the hot one gets a loop of its own
+        add_form(work, DECAY, shape, weight, accumulate)
+    else:
+        add_form(work, form, shape, weight, accumulate)
+    return work.values
+
+
+cdef class Sweep:
+    """Evaluates the listed kernels between each left group and its right group."""
+
+    cdef Source source
+    cdef Ending ending
+    cdef Spans left, right
+    cdef const int64_t[::1] kernels
+    cdef const double[::1] weights
+    cdef int64_t[::1] first_block
+    cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks
+    cdef size_t strip_bytes, source_bytes
+
+    def __init__(self, source, ending, left, right, kernels, weights):
+        self.source, self.ending, self.left, self.right = source, ending, left, right
+        self.kernels, self.weights = kernels, weights
+
+    def run(self, int width, int strip_rows, kernels_per_task, int n_threads, first_block):
+        """`first_block` is room for one integer for each group, and one more."""
+        assert 0 < width <= MAX_WIDTH and width % LANES == 0
+        assert 0 < strip_rows <= MAX_STRIP and strip_rows % TILE_ROWS == 0
+        self.width, self.strip_rows = width, strip_rows
+        self.kernels_per_task, self.first_block = kernels_per_task, first_block
+        cdef Py_ssize_t group, size, n_groups = self.right.starts.shape[0]
+        self.n_blocks = 0
+        for group in range(n_groups):
+            self.first_block[group] = self.n_blocks
+            size = self.right.stops[group] - self.right.starts[group]
+            if self.left.stops[group] > self.left.starts[group]:
+                self.n_blocks += (size + width - 1) // width
+        self.first_block[n_groups] = self.n_blocks
+        self.strip_bytes = aligned(strip_rows * width * sizeof(real))
+        self.source_bytes = aligned(self.source.scratch_bytes(width))
+        run_tasks(
+            sweep_task,
+            <void*>self,
+            self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1),
+            n_threads,
+            2 * self.strip_bytes + self.source_bytes + self.ending.scratch_bytes(width),
+        )
+
+    cdef Py_ssize_t group_of(self, Py_ssize_t block) noexcept nogil:
+        cdef Py_ssize_t middle, low = 0, high = self.right.starts.shape[0]
+        while high - low > 1:
+            middle = (low + high) // 2
+            if self.first_block[middle] <= block:
+                low = middle
+            else:
+                high = middle
+        return low
+
+    cdef void run_task(self, Py_ssize_t task, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t block = task % self.n_blocks, group = self.group_of(block)
+        cdef Py_ssize_t first = task // self.n_blocks * self.kernels_per_task
+        cdef Py_ssize_t last = min(first + self.kernels_per_task, self.kernels.shape[0])
+        cdef Work work
+        work.worker, work.group, work.width = worker, group, self.width
+        work.sums = <real*>worker.scratch
+        work.values = <real*>(worker.scratch + self.strip_bytes)
+        work.source_scratch = worker.scratch + 2 * self.strip_bytes
+        work.ending_scratch = work.source_scratch + self.source_bytes
+        work.right_done = (block - self.first_block[group]) * self.width
+        work.right_start = self.right.starts[group] + work.right_done
+        work.n_lanes = min(self.width, self.right.stops[group] - work.right_start)
+        work.padded_lanes = whole_vectors(work.n_lanes)
+        self.right.fill(work.right_rows, work.right_start, work.n_lanes, work.padded_lanes)
+        self.source.pack(&work)
+        self.ending.begin(&work)
+        cdef Py_ssize_t n_left = self.left.stops[group] - self.left.starts[group]
+        work.left_done = 0
+        while work.left_done < n_left:
+            if work.left_done % (16 * self.strip_rows) == 0 and interrupted(worker):
+                return
+            work.left_start = self.left.starts[group] + work.left_done
+            work.n_rows = min(self.strip_rows, n_left - work.left_done)
+            self.left.fill(work.left_rows, work.left_start, work.n_rows, self.strip_rows)
+            self.run_strip(&work, first, last)
+            work.left_done += work.n_rows
+        self.ending.end(&work)
+
+    cdef void run_strip(self, Work* work, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        cdef bint alone = self.ending.takes_each_kernel or last - first == 1
+        cdef Py_ssize_t position, kernel, measured = -1
+        cdef const real* values
+        for position in range(first, last):
+            kernel = self.kernels[position]
+            if self.source.recipe.modalities[kernel] != measured:
+                measured = self.source.recipe.modalities[kernel]
+                self.source.measure(work, measured)
+            values = finish_kernel(
+                work,
+                self.source.recipe,
+                kernel,
+                self.weights[position],
+                not alone and position > first,
+                alone,
+            )
+            if self.ending.takes_each_kernel:
+                self.ending.take(work, values, position)
+            elif position == last - 1:
+                self.ending.take(work, values, 0)
+
+
+cdef void sweep_task(void* sweep, Py_ssize_t task, Worker* worker) noexcept nogil:
+    (<Sweep>sweep).run_task(task, worker)

@@ -1,0 +1,102 @@
+"""The register tile: a few rows against a few vectors of packed rows."""
+
+from libc.stdint cimport int32_t, int64_t
+
+from fastpr._native.codes cimport DOT, SQUARED, Measure
+from fastpr._native.simd cimport (
+    TILE_VECTORS,
+    LANES,
+    load,
+    real,
+    splat,
+    store,
+    vabs,
+    vec,
+    vfma,
+)
+
+cdef enum:
+    TILE_ROWS = 6
+    SPARSE_VECTORS = 8
+
+
+cdef inline vec step(Measure measure, vec total, vec a, vec b) noexcept nogil:
+    """Add one column's term. Differences are taken first, so nothing cancels."""
+    if measure == DOT:
+        return vfma(a, b, total)
+    cdef vec difference = a - b
+    if measure == SQUARED:
+        return vfma(difference, difference, total)
+    return total + vabs(difference)
+
+
+cdef inline vec overlap_step(Measure measure, vec total, vec a, vec b) noexcept nogil:
+    """Add step(a, b) - step(a, 0) - step(0, b), which is zero unless both are stored."""
+    if measure == DOT:
+        return vfma(a, b, total)
+    if measure == SQUARED:
+        return vfma(a * splat(-2), b, total)
+    return total + (vabs(a - b) - (vabs(a) + vabs(b)))
+
+
+cdef inline void dense_tile(
+    Measure measure,
+    int n_vectors,
+    const real** rows,
+    const real* panel,
+    Py_ssize_t panel_stride,
+    const int64_t* columns,
+    Py_ssize_t depth,
+    real* out,
+    Py_ssize_t out_stride,
+    bint add_to_out,
+) noexcept nogil:
+    """Sum `measure` over `columns`. The first two arguments must be constants."""
+    cdef vec totals[TILE_ROWS][TILE_VECTORS]
+    cdef vec packed[TILE_VECTORS]
+    cdef vec value
+    cdef Py_ssize_t r, v, k, column
+    for r in range(TILE_ROWS):
+        for v in range(n_vectors):
+            totals[r][v] = splat(0)
+    for k in range(depth):
+        column = columns[k]
+        for v in range(n_vectors):
+            packed[v] = load(panel + column * panel_stride + v * LANES)
+        for r in range(TILE_ROWS):
+            value = splat(rows[r][column])
+            for v in range(n_vectors):
+                totals[r][v] = step(measure, totals[r][v], value, packed[v])
+    if add_to_out:
+        for r in range(TILE_ROWS):
+            for v in range(n_vectors):
+                totals[r][v] = totals[r][v] + load(out + r * out_stride + v * LANES)
+    for r in range(TILE_ROWS):
+        for v in range(n_vectors):
+            store(out + r * out_stride + v * LANES, totals[r][v])
+
+
+cdef inline void sparse_tile(
+    Measure measure,
+    int n_vectors,
+    const real* values,
+    const int32_t* slots,
+    Py_ssize_t depth,
+    const real* panel,
+    Py_ssize_t panel_stride,
+    real* out,
+) noexcept nogil:
+    """Add one sparse row's overlap with a panel to `out`."""
+    cdef vec totals[SPARSE_VECTORS]
+    cdef vec value
+    cdef const real* packed
+    cdef Py_ssize_t v, k
+    for v in range(n_vectors):
+        totals[v] = splat(0)
+    for k in range(depth):
+        value = splat(values[k])
+        packed = panel + slots[k] * panel_stride
+        for v in range(n_vectors):
+            totals[v] = overlap_step(measure, totals[v], value, load(packed + v * LANES))
+    for v in range(n_vectors):
+        store(out + v * LANES, totals[v] + load(out + v * LANES))

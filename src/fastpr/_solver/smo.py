@@ -1,0 +1,233 @@
+"""The SVM solver: decomposition into small blocks, with shrinking and a finishing step.
+
+Each round picks a working set from every unsolved problem, improves it by SMO on its own
+Gram matrix, and updates the gradients by the variables that moved. The problems of a batch
+advance together, so a round is three native calls however many there are.
+
+A *source* gives the kernel: `blocks` for Gram matrices, `add_product` for updates, and
+`factor`, which is None unless the kernel is linear.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastpr._engine.groups import ragged
+from fastpr._engine.source import unit_roundoff
+from fastpr._solver.algebra import add_to_diagonals
+from fastpr._solver.cache import RowCache, bytes_needed, worth_caching
+from fastpr._solver.duals import Duals
+from fastpr._solver.finish import MAX_ORDER, finish, finishing_costs, uses_factor
+
+BLOCK_SIZES = (128, 512)  # the least and most variables in a working set
+WHOLE_SIZE = 384  # a problem up to this size is one block
+WAVE_VALUES = 2**21  # the blocks of one round should stay in the last-level cache
+BLOCK_REDUCTION = 0.1  # a block is solved to this share of the opening violation
+STEPS_PER_MEMBER = 4
+
+SHRINK_EVERY = 3  # rounds
+SHRINK_SHARE = 0.6  # shrink if at most this share of the variables would be left
+SHRUNK_REDUCTION = 1e-2  # rejoin the others at this share of the violation
+
+STEP_COST = 24  # of an SMO step, for each member, in multiply-adds
+ROUND_COST = 4e6
+FINISH_MARKUP = 3  # SMO is often nearly done by the time that it has cost as much
+PATIENCE = 3  # finishing steps in a row that may fail to halve a problem's violation
+
+
+@dataclass
+class Solver:
+    """Solves batches of duals in place, from whatever alpha and gradient they hold."""
+
+    source: Any
+    labels: np.ndarray  # each training row's class
+    largest_value: float  # of the kernel
+    cache_bytes: float
+    max_steps: float = np.inf
+    shrinking: bool = True
+    report: Callable[[float], None] | None = None  # is told the share that is done
+
+    def solve(self, duals: Duals, tol: float) -> np.ndarray:
+        """Bring every violation below `tol` if possible, and return the step counts."""
+        steps = np.zeros(duals.n_problems, np.int64)
+        loads = self._block_sizes(duals) ** 2 / WAVE_VALUES
+        if worth_caching(self.source):
+            loads = np.maximum(loads, bytes_needed(self.source, duals) / self.cache_bytes)
+        waves = np.flatnonzero(np.diff(np.ceil(loads.cumsum()), prepend=0, append=-1))
+        cache = None
+        for start, stop in zip(waves[:-1].tolist(), waves[1:].tolist(), strict=True):
+            wave = duals.problems(start, stop)
+            cache = cache or self._cache_for(wave, duals.rows)
+            run = _Wave(self, steps[start:stop], tol, (start, duals.n_problems))
+            run.descend(wave, np.full(stop - start, tol), cache)
+        return steps
+
+    def shortfall(self, duals: Duals) -> float:
+        """The largest violation, or the effect of the kernel's rounding if that is more."""
+        highest, lowest, _ = duals.survey()
+        rounding = 4 * unit_roundoff(self.source.dtype) * self.largest_value
+        noise = rounding * np.sqrt(duals.totals(duals.alpha**2))
+        return float(np.maximum(highest - lowest, noise).max())
+
+    def _block_sizes(self, duals: Duals) -> np.ndarray:
+        n_free = np.diff(duals.free.nonzero()[0].searchsorted(duals.offsets))
+        sizes = np.maximum(duals.sizes // 8, 2 * n_free)
+        sizes = np.minimum((sizes // 32 * 32).clip(*BLOCK_SIZES), duals.sizes)
+        return np.where(duals.sizes <= WHOLE_SIZE, duals.sizes, sizes)
+
+    def _cache_for(self, duals: Duals, rows: np.ndarray) -> RowCache | None:
+        if (
+            worth_caching(self.source)
+            and duals.sizes.max() > WHOLE_SIZE
+            and bytes_needed(self.source, duals).sum() <= 2 * self.cache_bytes
+        ):
+            return RowCache(self.source, np.unique(rows), self.labels, self.cache_bytes)
+        return None
+
+
+class _Wave:
+    """The descent of as many problems as fit in the processor's cache together."""
+
+    def __init__(self, solver: Solver, steps: np.ndarray, tol: float, place: tuple[int, int]):
+        self.solver, self.source, self.steps = solver, solver.source, steps
+        self.tol, self.place = tol, place
+        self.stopped = np.zeros(len(steps), bool)
+
+    def descend(self, duals: Duals, goals: np.ndarray, cache: RowCache | None) -> None:
+        """Iterate until each violation is below its goal, or cannot be lowered."""
+        ages = np.zeros(len(duals.rows), np.uint8)
+        block_sizes = self.solver._block_sizes(duals)
+        stalled = np.zeros(duals.n_problems, bool)
+        spent = np.zeros(duals.n_problems)
+        finisher = _Finisher(self.source, duals)
+        rounds = 0
+        while True:
+            highest, lowest, _ = duals.survey()
+            violations = np.maximum(highest - lowest, 0)
+            unsolved = (violations >= goals) & ~stalled & (self.steps < self.solver.max_steps)
+            if not unsolved.any():
+                return
+            self._report(np.where(unsolved, violations, goals))
+            rounds += 1
+
+            if rounds % SHRINK_EVERY == 0:
+                kept = self._unsettled(duals, highest, lowest, unsolved)
+                if kept is not None:
+                    nearer = np.maximum(goals, SHRUNK_REDUCTION * violations)
+                    self._descend_on(duals, kept, nearer, unsolved, cache)
+                    spent += ROUND_COST
+                    continue
+
+            before = duals.alpha.copy()
+            due = np.flatnonzero(unsolved & (spent > finisher.prices))
+            for problem in due:
+                stalled[problem] = finisher.run(problem, goals[problem], violations[problem])
+                spent[problem] = 0
+            if len(due) == 0:
+                whole = block_sizes == duals.sizes
+                tolerances = np.maximum(goals / 2, BLOCK_REDUCTION * violations * ~whole)
+                tolerances[whole] = goals[whole]
+                steps = self._improve_blocks(duals, ages, block_sizes * unsolved, tolerances)
+                stalled |= unsolved & (steps == 0)
+                spent += steps * STEP_COST * (block_sizes + 200) + ROUND_COST / unsolved.sum()
+            moved = np.flatnonzero(duals.alpha != before)
+            left = duals.groups_at(moved)
+            (cache or self.source).add_product(
+                duals.gradient, left, before[moved] - duals.alpha[moved], duals.groups
+            )
+            if duals.ridge:
+                duals.gradient += duals.ridge * (before - duals.alpha)
+            spent += self.source.cost * block_sizes**2 + duals.sizes * (
+                self.source.cost * left.sizes
+                if self.source.factor is None
+                else self.source.row_cost + 200
+            )
+
+    def _improve_blocks(
+        self, duals: Duals, ages: np.ndarray, sizes: np.ndarray, tolerances: np.ndarray
+    ) -> np.ndarray:
+        n_threads = self.source.n_threads
+        duals.native.choose(sizes, ages, n_threads)
+        members = ages.nonzero()[0]
+        offsets = members.searchsorted(duals.offsets)
+        matrices, starts = self.source.blocks(ragged(duals.rows[members], offsets))
+        if duals.ridge:
+            add_to_diagonals(matrices, starts, offsets, duals.ridge)
+        allowed = STEPS_PER_MEMBER * (sizes + 256)
+        steps = np.minimum(allowed, self.solver.max_steps - self.steps).astype(np.int64)
+        blocks = self.source.core.BlockSolver(
+            duals.alpha, duals.gradient, duals.lower, duals.upper
+        )
+        blocks.run(matrices, starts, members, offsets, tolerances, steps, n_threads)
+        self.steps += steps
+        return steps
+
+    def _unsettled(
+        self, duals: Duals, highest: np.ndarray, lowest: np.ndarray, unsolved: np.ndarray
+    ) -> np.ndarray | None:
+        """The variables that are part of some violating pair, if those are few enough."""
+        if not self.solver.shrinking or duals.sizes[unsolved].max() <= WHOLE_SIZE:
+            return None
+        rises = duals.gradient >= duals.spread(np.where(unsolved, lowest, np.inf))
+        falls = duals.gradient <= duals.spread(np.where(unsolved, highest, -np.inf))
+        kept = np.flatnonzero(
+            rises & (duals.alpha < duals.upper) | falls & (duals.alpha > duals.lower)
+        )
+        return kept if len(kept) <= SHRINK_SHARE * duals.sizes[unsolved].sum() else None
+
+    def _descend_on(
+        self,
+        duals: Duals,
+        kept: np.ndarray,
+        goals: np.ndarray,
+        unsolved: np.ndarray,
+        cache: RowCache | None,
+    ) -> None:
+        """Descend on some variables, then bring the others' gradients up to date."""
+        part = duals.take(kept)
+        self.descend(part, goals, cache or self.solver._cache_for(part, part.rows))
+        change = duals.alpha[kept] - part.alpha
+        moved = change.nonzero()[0]
+        duals.alpha[kept], duals.gradient[kept] = part.alpha, part.gradient
+        stale = duals.spread(unsolved)
+        stale[kept] = False
+        others = stale.nonzero()[0]
+        gradient = duals.gradient[others]
+        (cache or self.source).add_product(
+            gradient, part.groups_at(moved), change[moved], duals.groups_at(others)
+        )
+        duals.gradient[others] = gradient
+
+    def _report(self, violations: np.ndarray) -> None:
+        if self.solver.report is not None:
+            left = np.log(np.maximum(violations / self.tol, 1)) / np.log1p(2 / self.tol)
+            first, total = self.place
+            self.solver.report((first + np.maximum(1 - left, 0).sum()) / total)
+
+
+class _Finisher:
+    """Steps in once SMO has spent as much on a problem as solving it outright would cost."""
+
+    def __init__(self, source: Any, duals: Duals):
+        self.source, self.duals = source, duals
+        self.prices = FINISH_MARKUP * finishing_costs(source, duals.sizes)
+        self.best = np.full(duals.n_problems, np.inf)
+        self.failures = np.zeros(duals.n_problems, int)
+
+    def run(self, index: int, goal: float, violation: float) -> bool:
+        """Move one problem's alpha, and say whether to give up on it."""
+        problem = self.duals.problems(index, index + 1)
+        size = len(problem.rows)
+        members = np.arange(size)
+        if size > MAX_ORDER and not uses_factor(self.source, size):
+            ages = problem.free.astype(np.uint8)
+            problem.native.choose(np.array([MAX_ORDER]), ages, 1)
+            members = ages.nonzero()[0]
+        problem.alpha[members] = finish(self.source, problem.take(members), goal)
+        improved = violation < self.best[index] / 2
+        self.best[index] = violation if improved else self.best[index]
+        self.failures[index] = 0 if improved else self.failures[index] + 1
+        self.prices[index] *= 1 if improved else 2
+        return self.failures[index] > PATIENCE * (1 if len(members) == size else 3)
