@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastpr._engine.metrics import compare, find_metric
-from fastpr._engine.output import deliver
+from fastpr._engine.comparison import compare
+from fastpr._engine.foreign import foreign_distances
+from fastpr._engine.metrics import find_metric
+from fastpr._engine.output import check_out, deliver, deliver_bands
 from fastpr._engine.rows import check_pair
 from fastpr._engine.runtime import thread_count
-from fastpr._engine.search import check_k, search
+from fastpr._engine.search import check_k, make_index
 
 
 def pairwise_distances(
@@ -27,8 +29,12 @@ def pairwise_distances(
     X : array-like or sparse matrix of shape (n_x, n_features)
     Y : array-like or sparse matrix of shape (n_y, n_features), optional
         By default `X`; the result is then exactly symmetric, with a zero diagonal.
-    metric : {"euclidean", "sqeuclidean", "manhattan", "cosine"}, default="euclidean"
-        Under "cosine" a zero row is at distance 0 from another zero row, and 1 from the rest.
+    metric : str or callable, default="euclidean"
+        "euclidean", "sqeuclidean", "manhattan" or "cosine", which take sparse input too;
+        "correlation", "chebyshev", "minkowski" (with `p`), "hamming", "jaccard", "haversine",
+        "mahalanobis" (with `VI`) or "seuclidean" (with `V`); another of SciPy's names; or a
+        function of two rows. Under "cosine" a zero row is at distance 0 from another zero
+        row and 1 from the rest; so is a constant row under "correlation".
     out : ndarray of shape (n_x, n_y), optional
         Where to write the result. It must have the result's dtype, and may be a memmap.
     n_jobs : int, optional
@@ -42,10 +48,18 @@ def pairwise_distances(
         float32 if both inputs are, else float64. The relative error is below 1e-4 and 1e-10
         respectively, however close the rows and however far from the origin.
     """
-    measured = find_metric(metric, params)
-    inputs = check_pair(X, Y)
-    source = compare(measured, *inputs).source(thread_count(n_jobs), finished=True)
-    return deliver(source, inputs, out)
+    if metric in ("inner_product", "precomputed"):
+        raise ValueError(f"The metric {metric!r} is only for finding neighbours.")
+    if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
+        raise ValueError(f"With two tables, the metric {metric!r} needs its parameter VI or V.")
+    measured, n_threads = find_metric(metric, params), thread_count(n_jobs)
+    left, right = check_pair(X, Y)
+    out = check_out(out, (left, right))
+    if measured is None:
+        return deliver_bands(
+            lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out
+        )
+    return deliver(compare(measured, left, right, n_threads).distances(n_threads), out)
 
 
 def knn(
@@ -65,8 +79,10 @@ def knn(
     queries : array-like or sparse matrix of shape (n_queries, n_features), optional
         By default the rows of `X`, each left out of its own result.
     k : int, default=5
-    metric : str, default="euclidean"
-        As in `pairwise_distances`.
+    metric : str or callable, default="euclidean"
+        As in `pairwise_distances`, or one of two more. "inner_product" finds the largest
+        products, and reports them negated. With "precomputed", `X` is the square matrix of
+        distances among the rows, and `queries` holds distances to them.
     n_jobs : int, optional
         The number of threads; by default every available core.
     **params
@@ -79,9 +95,7 @@ def knn(
     indices : ndarray of shape (n_queries, k)
         Rows of `X`, ordered by float64 distance and then by index.
     """
-    measured = find_metric(metric, params)
-    rows, checked_queries = check_pair(X, queries, "queries")
+    rows, checked = check_pair(X, queries, "queries")
     check_k(k, rows.matrix.shape[0], skip_self=queries is None)
-    return search(
-        measured, rows, None if queries is None else checked_queries, k, thread_count(n_jobs)
-    )
+    index = make_index(metric, params, rows)
+    return index.nearest(None if queries is None else checked, k, thread_count(n_jobs))

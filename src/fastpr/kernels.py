@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastpr._engine.bank import KERNELS, Form, named_kernel
-from fastpr._engine.output import deliver
-from fastpr._engine.rows import alike, check_pair, working_dtype
+from fastpr._engine.bank import KERNELS, Form, Kernel, named_kernel
+from fastpr._engine.foreign import foreign_distances
+from fastpr._engine.output import check_out, deliver, deliver_bands
+from fastpr._engine.rows import FLOAT64, alike, check_histograms, check_pair, directions, working_dtype
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.source import measured_source
 
@@ -35,24 +36,44 @@ def pairwise_kernels(
     X : array-like or sparse matrix of shape (n_x, n_features)
     Y : array-like or sparse matrix of shape (n_y, n_features), optional
         By default `X`; the result is then exactly symmetric.
-    metric : {"linear", "poly", "polynomial", "sigmoid", "rbf", "laplacian"}, default="linear"
+    metric : str or callable, default="linear"
+        "linear", "poly", "polynomial", "sigmoid", "rbf", "laplacian", "cosine", "chi2", or a
+        function of two rows. All are defined as in scikit-learn.
     out : ndarray of shape (n_x, n_y), optional
         Where to write the result. It must have the result's dtype, and may be a memmap.
     n_jobs : int, optional
         The number of threads; by default every available core.
     **params
-        Those that the kernel has of `gamma` (by default ``1 / n_features``), `coef0` (1)
-        and `degree` (3).
+        Those that the kernel has of `gamma` (by default ``1 / n_features``; 1 for "chi2"),
+        `coef0` (1) and `degree` (3).
 
     Returns
     -------
     ndarray of shape (n_x, n_y)
         float32 if both inputs are, else float64.
     """
+    left, right = check_pair(X, Y)
+    out, n_threads = check_out(out, (left, right)), thread_count(n_jobs)
+    if callable(metric):
+        return deliver_bands(
+            lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out
+        )
+    kernel = _kernel(metric, params, left.matrix.shape[1])
+    dtype = working_dtype(left, right) if 1e-25 < kernel.gamma < 1e25 else FLOAT64
+    a, b = alike(left.matrix, right.matrix, dtype)
+    if metric == "chi2":
+        check_histograms(a, "X")
+        check_histograms(b, "Y")
+    elif metric == "cosine":
+        unit = directions(a, n_threads)
+        a, b = unit, unit if b is a else directions(b, n_threads)
+    return deliver(measured_source(a, b, kernel, n_threads), out)
+
+
+def _kernel(metric: Any, params: dict[str, Any], n_columns: int) -> Kernel:
     if not isinstance(metric, str) or metric not in KERNELS:
         raise ValueError(f"Unknown kernel {metric!r}; choose from {list(KERNELS)}.")
-    inputs = check_pair(X, Y)
-    shape = {"gamma": 1 / inputs[0].matrix.shape[1], "coef0": 1.0, "degree": 3.0}
+    shape = {"gamma": 1.0 if metric == "chi2" else 1 / n_columns, "coef0": 1.0, "degree": 3.0}
     for name, value in params.items():
         if name not in _PARAMETERS[KERNELS[metric][1]]:
             raise TypeError(f"The kernel {metric!r} takes no parameter {name!r}.")
@@ -63,6 +84,4 @@ def pairwise_kernels(
         if float(value) < 0 and name != "coef0":
             raise ValueError(f"{name} must not be negative, got {value!r}.")
         shape[name] = float(value)
-    left, right = alike(inputs[0].matrix, inputs[1].matrix, working_dtype(*inputs))
-    source = measured_source(left, right, named_kernel(metric, **shape), thread_count(n_jobs))
-    return deliver(source, inputs, out)
+    return named_kernel(metric, **shape)

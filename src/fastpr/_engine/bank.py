@@ -17,6 +17,14 @@ class Measure(IntEnum):
     DOT = 0
     SQUARED = 1
     ABSOLUTE = 2
+    LARGEST = 3
+    UNEQUAL = 4
+    CHI_SQUARED = 5
+    MINKOWSKI = 6
+    JACCARD = 7
+    ANGULAR = 8
+    HAVERSINE = 9
+    MAHALANOBIS = 10
 
 
 class Form(IntEnum):
@@ -27,6 +35,7 @@ class Form(IntEnum):
     DECAY = 2
     POWER = 3
     TANH = 4
+    ARC = 5
 
 
 class Kernel(NamedTuple):
@@ -44,6 +53,8 @@ KERNELS = {
     "sigmoid": (Measure.DOT, Form.TANH),
     "rbf": (Measure.SQUARED, Form.DECAY),
     "laplacian": (Measure.ABSOLUTE, Form.DECAY),
+    "chi2": (Measure.CHI_SQUARED, Form.DECAY),
+    "cosine": (Measure.DOT, Form.IDENTITY),  # of rows at length 1
 }
 
 

@@ -1,125 +1,233 @@
-"""Distances: what the tile sums for each, and how far that sum can be trusted."""
+"""The named distances. A metric is an entry in `METRICS`.
 
+Each says what `Exact` measures, and which *proxy* rows give the tile nearly the same sum.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpr._engine.bank import Form, Kernel, Measure
 from fastpr._engine.rows import (
-    FLOAT64,
-    Checked,
     Matrix,
-    alike,
+    check_rows,
     is_sparse,
-    native_rows,
-    reduce_rows,
-    scale_rows,
+    rescale_each_row,
     squared_norms,
-    stored_values,
-    working_dtype,
+    unit_rows,
 )
-from fastpr._engine.runtime import core_for
-from fastpr._engine.source import SPARSE_FLOOR, Source, measured_source, unit_roundoff
+from fastpr._engine.source import measured_source, unit_roundoff
 
 
-class Metric(NamedTuple):
+class Prepared(NamedTuple):
+    rows: Matrix  # what Exact reads
+    proxy: Matrix  # what the tile reads
+    terms: np.ndarray | None = None  # one for each row, for Exact
+    error: float = 0.0  # how far rounding may have moved a proxy row
+    marked: bool = False  # whether a proxy row holds NaN, which sends its pairs to Exact
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A measure that the tile has itself."""
+
     measure: Measure
-    take_root: bool = False
-    power: int = 1  # scaling the rows by c scales the distance by c ** power
-    on_unit_rows: bool = False
+    form: Form = Form.IDENTITY
+    power: float = 1.0
+    takes_sparse: bool = False
+    needs_float64: bool = False
+    whitener: np.ndarray | None = None
+
+    @property
+    def tile_measure(self) -> Measure:
+        direct = Measure.DOT < self.measure < Measure.ANGULAR
+        return self.measure if direct else Measure.SQUARED
+
+    def for_rows(self, rows: Matrix) -> "Metric":
+        """The metric with whatever it learns from the reference rows."""
+        return self
+
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        return Prepared(matrix, matrix)
 
 
-METRICS = {
-    "euclidean": Metric(Measure.SQUARED, take_root=True),
-    "sqeuclidean": Metric(Measure.SQUARED, power=2),
-    "manhattan": Metric(Measure.ABSOLUTE),
-    "cosine": Metric(Measure.SQUARED, power=0, on_unit_rows=True),
+@dataclass(frozen=True)
+class Angular(Metric):
+    centred: bool = False
+
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        if self.centred:
+            # The first pass makes a constant row exactly zero, and removes any large offset.
+            matrix = matrix - matrix[:, :1]
+            matrix -= matrix.mean(axis=1, keepdims=True)
+        proxy, squares = unit_rows(matrix, n_threads)
+        if not 1e-100 < squares.min() <= squares.max() < 1e100:
+            matrix = rescale_each_row(matrix)
+            proxy, squares = unit_rows(matrix, n_threads)
+        empty = np.flatnonzero(squares == 0)
+        if is_sparse(matrix) and len(empty):
+            marks = (np.full(len(empty), np.nan, matrix.dtype), (empty, 0 * empty))
+            proxy = proxy + type(matrix)(marks, shape=matrix.shape)
+        return Prepared(matrix, proxy, squares, 2 * unit_roundoff(matrix.dtype), len(empty) > 0)
+
+
+@dataclass(frozen=True)
+class InnerProduct(Metric):
+    """One more column lifts the rows to a sphere, where nearer means a larger product."""
+
+    longest: float = 1.0
+
+    def for_rows(self, rows: Matrix) -> Metric:
+        return InnerProduct(self.measure, longest=float(_lengths(rows).max()) or 1.0)
+
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        lengths = _lengths(matrix, n_threads)
+        divisors = np.where(lengths > 0, lengths, 1.0) if is_query else np.array([self.longest])
+        proxy = np.empty((len(matrix), matrix.shape[1] + 1), matrix.dtype)
+        np.multiply(matrix, 1 / divisors[:, None], out=proxy[:, :-1], casting="same_kind")
+        proxy[:, -1] = 0 if is_query else np.sqrt(np.maximum(1 - (lengths / divisors) ** 2, 0))
+        # Rounding of the product itself is not relative to the distance on the sphere.
+        error = 2 * unit_roundoff(matrix.dtype) + np.sqrt((matrix.shape[1] + 8) * 2.0**-51)
+        # A zero query stays at the centre, where all rows tie and so all are measured.
+        return Prepared(matrix, proxy, 1 / (divisors * self.longest), error)
+
+
+def _lengths(matrix: Matrix, n_threads: int = 1) -> np.ndarray:
+    squares = squared_norms(matrix, n_threads)
+    if squares.max() > 1e290 or np.any(matrix[squares < 1e-290]):
+        raise ValueError("Inner products need rows with norms between 1e-145 and 1e145, or 0.")
+    return np.sqrt(squares)
+
+
+class Haversine(Metric):
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        if matrix.shape[1] != 2:
+            raise ValueError("The haversine metric needs 2 columns: latitude and longitude.")
+        north, east = matrix.T
+        radius = np.cos(north)
+        proxy = np.column_stack([radius * np.cos(east), radius * np.sin(east), np.sin(north)])
+        return Prepared(matrix, proxy, error=2.0**-51 * (1 + np.abs(matrix).max() / 4))
+
+
+@dataclass(frozen=True)
+class Mahalanobis(Metric):
+    centre: np.ndarray | None = None
+    diagonal: bool = False  # whether a whitener that is learnt ignores correlations
+
+    def for_rows(self, rows: Matrix) -> Metric:
+        whitener = self.whitener
+        if whitener is None:
+            if len(rows) < 2:
+                raise ValueError("A covariance cannot be estimated from one row.")
+            covariance = np.atleast_2d(np.cov(rows.T, dtype=np.float64))
+            covariance = np.diag(covariance.diagonal()) if self.diagonal else covariance
+            whitener = _matrix_root(covariance, -0.5, "The covariance of X")
+        if whitener.shape[1] != rows.shape[1]:
+            raise ValueError(
+                f"The metric is for {whitener.shape[1]} columns, but X has {rows.shape[1]}."
+            )
+        centre = np.median(rows[:: 1 + len(rows) // 64], axis=0).astype(np.float64)
+        return Mahalanobis(self.measure, self.form, 1.0, False, True, whitener, centre)
+
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        assert self.whitener is not None
+        centred = matrix - self.centre
+        proxy = measured_source(centred, self.whitener, Kernel(Measure.DOT), n_threads).matrix()
+        sizes = np.einsum("ij,j->i", np.abs(self.whitener), np.abs(centred).max(axis=0))
+        error = (matrix.shape[1] + 2) * 2.0**-52 * np.sqrt((sizes**2).sum())
+        return Prepared(matrix, proxy, error=error)
+
+
+def _matrix_root(matrix: Any, exponent: float, name: str) -> np.ndarray:
+    """W with `W.T @ W` equal to the matrix (exponent 1/2) or to its inverse (-1/2)."""
+    matrix = check_rows(matrix, name).matrix.astype(np.float64)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{name} must be square, but has shape {matrix.shape}.")
+    # Taking out the columns' units first keeps the small eigenvalues accurate.
+    units = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
+    values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(units, units))
+    if values[0] <= (1e-13 if exponent < 0 else -1e-7):
+        raise ValueError(f"{name} is not positive definite.")
+    root = np.maximum(values, 0)[:, None] ** exponent * vectors.T * units ** (2 * exponent)
+    return np.ascontiguousarray(root)
+
+
+class Jaccard(Metric):
+    def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
+        flags = np.empty((len(matrix), matrix.shape[1] + 1), matrix.dtype)
+        flags[:, :-1] = matrix != 0
+        flags[:, -1] = flags[:, :-1].sum(axis=1)
+        return Prepared(flags, flags)
+
+
+def _minkowski(p: Any = 2, w: None = None) -> Metric:
+    if not isinstance(p, Real) or not float(p) > 0:
+        raise ValueError(f"p must be a positive number, got {p!r}.")
+    if w is not None:
+        raise ValueError("Weights w are not supported; multiply the columns by w ** (1 / p).")
+    name = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}.get(float(p))
+    if name:
+        return METRICS[name]()
+    return Metric(Measure.MINKOWSKI, power=float(p), needs_float64=float(p) < 1)
+
+
+def _mahalanobis(VI: Any = None, V: Any = None, diagonal: bool = False) -> Metric:
+    whitener = None
+    if VI is not None:
+        whitener = _matrix_root(VI, 0.5, "VI")
+    elif V is not None:
+        whitener = _matrix_root(np.diag(V) if diagonal else V, -0.5, "V")
+    return Mahalanobis(Measure.MAHALANOBIS, Form.ROOT, whitener=whitener, diagonal=diagonal)
+
+
+METRICS: dict[str, Callable[..., Metric]] = {
+    "euclidean": lambda: Metric(Measure.SQUARED, Form.ROOT, takes_sparse=True),
+    "sqeuclidean": lambda: Metric(Measure.SQUARED, takes_sparse=True),
+    "manhattan": lambda: Metric(Measure.ABSOLUTE, takes_sparse=True),
+    "chebyshev": lambda: Metric(Measure.LARGEST),
+    "minkowski": _minkowski,
+    "cosine": lambda: Angular(Measure.ANGULAR, takes_sparse=True),
+    "correlation": lambda: Angular(Measure.ANGULAR, needs_float64=True, centred=True),
+    "hamming": lambda: Metric(Measure.UNEQUAL),
+    "jaccard": lambda: Jaccard(Measure.JACCARD),
+    "mahalanobis": partial(_mahalanobis, diagonal=False),
+    "seuclidean": lambda V=None: _mahalanobis(V=V, diagonal=True),
+    "haversine": lambda: Haversine(Measure.HAVERSINE, Form.ARC, needs_float64=True),
+    "inner_product": lambda: InnerProduct(Measure.DOT),
 }
-ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+ALIASES = {
+    "l2": "euclidean",
+    "l1": "manhattan",
+    "cityblock": "manhattan",
+    "infinity": "chebyshev",
+    "p": "minkowski",
+    "matching": "hamming",
+}
+# These are left to SciPy, at its speed.
+SCIPY_METRICS = (
+    "braycurtis",
+    "canberra",
+    "dice",
+    "jensenshannon",
+    "rogerstanimoto",
+    "russellrao",
+    "sokalsneath",
+    "yule",
+)
 
-# Unit rows are rounded, so pairs closer than this are measured from the originals.
-UNIT_FLOOR = {4: 2.5e-5, 8: 1e-8}
-FLOAT64_RANGE = (2.0**-200, 2.0**200)
 
-
-def find_metric(name: Any, params: dict[str, Any]) -> Metric:
-    if name == "minkowski" and params.get("p", 2) in (1, 2):
-        params = dict(params)
-        name = f"l{params.pop('p', 2):g}"
+def find_metric(name: Any, params: dict[str, Any]) -> Metric | None:
+    """None stands for a callable, for "precomputed" and for the metrics of SciPy's."""
+    if callable(name) or name in (*SCIPY_METRICS, "precomputed"):
+        return None
     if not isinstance(name, str) or ALIASES.get(name, name) not in METRICS:
-        raise ValueError(f"Unknown metric {name!r}; choose from {[*METRICS, *ALIASES]}.")
-    if params:
-        raise TypeError(f"The metric {name!r} takes no parameter {next(iter(params))!r}.")
-    return METRICS[ALIASES.get(name, name)]
-
-
-@dataclass
-class Comparison:
-    """Two tables, ready to be measured. Distances are `factor` times the sum or its root."""
-
-    metric: Metric
-    left: Matrix
-    right: Matrix
-    exact: Any
-    factor: float
-
-    def source(self, n_threads: int, finished: bool) -> Source:
-        """Distances if `finished`, else the tile's own sums."""
-        kernel = Kernel(self.metric.measure)
-        if finished:
-            form = Form.ROOT if self.metric.take_root else Form.IDENTITY
-            kernel = Kernel(self.metric.measure, form, self.factor)
-        exact = self.exact if self.metric.on_unit_rows else None
-        floor = UNIT_FLOOR[self.left.dtype.itemsize]
-        return measured_source(self.left, self.right, kernel, n_threads, exact, floor)
-
-    def error_bounds(self) -> tuple[float, float]:
-        """The relative and absolute error of the root of a sum, against `exact`."""
-        dtype, width = self.left.dtype, self.left.shape[1]
-        if is_sparse(self.left):
-            width = min(width, max(np.diff(m.indptr).max() for m in (self.left, self.right)))
-        # Each term is rounded thrice, then once for each addition in and across chunks.
-        relative = (min(width, 256) + width / 256 + 8) * unit_roundoff(dtype)
-        if is_sparse(self.left):
-            relative *= 4 / SPARSE_FLOOR[dtype.itemsize]
-        exact_error = (2 * width + 8) * unit_roundoff(FLOAT64)
-        if not self.metric.on_unit_rows:
-            return relative + exact_error, 0.0
-        return relative + 2e3 * exact_error, 4 * unit_roundoff(dtype) + exact_error
-
-
-def compare(metric: Metric, left: Checked, right: Checked) -> Comparison:
-    a, b = alike(left.matrix, right.matrix, working_dtype(left, right))
-    same, factor = a is b, 1.0
-    largest = max(left.largest, right.largest)
-    if largest > FLOAT64_RANGE[1] or min(left.smallest, right.smallest) < FLOAT64_RANGE[0]:
-        if metric.on_unit_rows:
-            a, b = _rescale_each_row(a), _rescale_each_row(b)
-        elif metric.take_root:
-            # A power of two changes no digit, and keeps the squares in range.
-            scale = 2.0 ** min(490 - np.frexp(largest)[1], 1000)
-            a, b, factor = a * scale, b * scale, 1 / scale
-    measure = Measure.DOT if metric.on_unit_rows else metric.measure
-    exact = core_for(a.dtype).Exact(native_rows(a), native_rows(b), measure)
-    if metric.on_unit_rows:
-        a = unit_rows(a)
-        b, factor = a if same else unit_rows(b), 0.5
-    return Comparison(metric, a, b, exact, factor)
-
-
-def _rescale_each_row(matrix: Matrix) -> Matrix:
-    largest = reduce_rows(np.maximum, matrix, np.abs(stored_values(matrix)))
-    return scale_rows(matrix, np.ldexp(1.0, np.minimum(-np.frexp(largest)[1], 1000)))
-
-
-def unit_rows(matrix: Matrix) -> Matrix:
-    """Rows of length 1. A zero row gets a NaN, which sends its pairs to the exact measure."""
-    norms = np.sqrt(squared_norms(matrix))
-    empty = np.flatnonzero(norms == 0)
-    norms[empty] = np.nan
-    scaled = scale_rows(matrix, 1 / norms)
-    if is_sparse(matrix) and len(empty):
-        marks = (np.full(len(empty), np.nan, matrix.dtype), (empty, 0 * empty))
-        scaled = scaled + type(matrix)(marks, shape=matrix.shape)
-    return scaled
+        names = [*METRICS, *SCIPY_METRICS, "precomputed"]
+        raise ValueError(f"Unknown metric {name!r}; choose a callable or one of {names}.")
+    try:
+        return METRICS[ALIASES.get(name, name)](**params)
+    except TypeError as error:
+        raise TypeError(f"The metric {name!r} does not take {list(params)}.") from error

@@ -13,6 +13,8 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Between these magnitudes, no squared difference overflows or underflows in float32.
 FLOAT32_RANGE = (1e-11, 1e15)
 SPARSE_DENSITY = 0.15
+PASS_VALUES = 2**16  # in one task of a pass over the rows
+MAX_SPARSE_FLOAT32 = 256  # stored values in a row; longer sums lose too many digits
 
 
 class Checked(NamedTuple):
@@ -63,6 +65,13 @@ def check_rows(table: Any, name: str = "X") -> Checked:
     return Checked(matrix, smallest, largest)
 
 
+def check_histograms(matrix: Matrix, name: str) -> None:
+    if is_sparse(matrix):
+        raise TypeError(f"The chi2 kernel needs dense input, but {name} is sparse.")
+    if matrix.min() < 0:
+        raise ValueError(f"The chi2 kernel needs non-negative values, but {name} has others.")
+
+
 def to_dense(table: Any, dtype: np.dtype) -> np.ndarray:
     array = np.ascontiguousarray(table, dtype)
     return array if array.flags.aligned else array.copy()
@@ -92,10 +101,13 @@ def result_dtype(*tables: Checked) -> np.dtype:
 
 
 def working_dtype(*tables: Checked) -> np.dtype:
-    """The result's type, unless float32 could overflow or underflow on the way."""
+    """The result's type, unless float32 could overflow, underflow or drift on the way."""
     low, high = FLOAT32_RANGE
     safe = all(low <= table.smallest and table.largest <= high for table in tables)
-    return result_dtype(*tables) if safe else FLOAT64
+    if not safe or result_dtype(*tables) == FLOAT64:
+        return FLOAT64
+    lengths = [np.diff(t.matrix.indptr).max() for t in tables if is_sparse(t.matrix)]
+    return FLOAT32 if min(lengths, default=0) <= MAX_SPARSE_FLOAT32 else FLOAT64
 
 
 def check_pair(X: Any, Y: Any, y_name: str = "Y") -> tuple[Checked, Checked]:
@@ -111,17 +123,17 @@ def check_pair(X: Any, Y: Any, y_name: str = "Y") -> tuple[Checked, Checked]:
     return left, right
 
 
+def converted(matrix: Matrix, dtype: np.dtype, sparse: bool) -> Matrix:
+    if sparse and not is_sparse(matrix):
+        return to_csr(matrix, dtype)
+    return matrix if matrix.dtype == dtype else matrix.astype(dtype)
+
+
 def alike(left: Matrix, right: Matrix, dtype: np.dtype) -> tuple[Matrix, Matrix]:
     """Both matrices in one type, and both sparse if either is."""
     sparse = is_sparse(left) or is_sparse(right)
-
-    def convert(matrix: Matrix) -> Matrix:
-        if sparse and not is_sparse(matrix):
-            return to_csr(matrix, dtype)
-        return matrix.astype(dtype, copy=False)
-
-    converted = convert(left)
-    return converted, converted if right is left else convert(right)
+    first = converted(left, dtype, sparse)
+    return first, first if right is left else converted(right, dtype, sparse)
 
 
 def scale_rows(matrix: Matrix, factors: np.ndarray) -> Matrix:
@@ -163,22 +175,54 @@ def reduce_rows(ufunc: np.ufunc, matrix: Matrix, values: np.ndarray) -> np.ndarr
     return result
 
 
-def squared_norms(matrix: Matrix) -> np.ndarray:
-    if is_sparse(matrix):
-        return reduce_rows(np.add, matrix, np.square(matrix.data, dtype=FLOAT64))
-    return np.einsum("ij,ij->i", matrix, matrix, dtype=FLOAT64)
+def squared_norms(matrix: Matrix, n_threads: int = 1) -> np.ndarray:
+    return _normalise(matrix, None, n_threads)
+
+
+def unit_rows(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray]:
+    """The rows at length 1, with NaNs in a zero row, and their former squared norms."""
+    unit = matrix.copy() if is_sparse(matrix) else np.empty_like(matrix)
+    return unit, _normalise(matrix, stored_values(unit), n_threads)
+
+
+def directions(matrix: Matrix, n_threads: int) -> Matrix:
+    """The rows at length 1, whatever their magnitude. A zero row stays zero."""
+    unit, squares = unit_rows(matrix, n_threads)
+    if not 1e-200 < squares.min() <= squares.max() < 1e200:
+        unit = unit_rows(rescale_each_row(matrix), n_threads)[0]
+        np.nan_to_num(stored_values(unit), copy=False)
+    return unit
+
+
+def rescale_each_row(matrix: Matrix) -> Matrix:
+    """By powers of two, so that no square leaves the range."""
+    largest = reduce_rows(np.maximum, matrix, np.abs(stored_values(matrix)))
+    return scale_rows(matrix, np.ldexp(1.0, np.minimum(-np.frexp(largest)[1], 1000)))
+
+
+def _normalise(matrix: Matrix, unit: np.ndarray | None, n_threads: int) -> np.ndarray:
+    squares = np.empty(matrix.shape[0])
+    native = core_for(matrix.dtype).Normalising(native_rows(matrix), squares, unit)
+    run_pass(native, matrix, n_threads)
+    return squares
+
+
+def run_pass(native: Any, matrix: Matrix, n_threads: int) -> None:
+    """Run a native RowPass over the matrix."""
+    n_rows = matrix.shape[0]
+    native.run(n_rows, 1 + PASS_VALUES * n_rows // (n_rows + matrix.size), n_threads)
+
+
+def row_arrays(matrix: Matrix) -> tuple:
+    """Values, indices, indptr and width, as the native loops take them."""
+    if not is_sparse(matrix):
+        return matrix.reshape(-1), None, None, matrix.shape[1]
+    indices = to_dense(matrix.indices, np.dtype(np.int32))
+    return matrix.data, indices, to_dense(matrix.indptr, np.dtype(np.int64)), matrix.shape[1]
 
 
 def native_rows(matrix: Matrix) -> Any:
-    core = core_for(matrix.dtype)
-    if not is_sparse(matrix):
-        return core.Rows(matrix.reshape(-1), matrix.shape[1])
-    return core.Rows(
-        matrix.data,
-        matrix.shape[1],
-        to_dense(matrix.indices, np.dtype(np.int32)),
-        to_dense(matrix.indptr, np.dtype(np.int64)),
-    )
+    return core_for(matrix.dtype).Rows(*row_arrays(matrix))
 
 
 def thinned(matrix: Matrix) -> Matrix:

@@ -52,8 +52,8 @@ def runtime_info() -> dict[str, Any]:
     Returns
     -------
     dict
-        ``"isa"`` is the vector path in use: ``"avx512"``, ``"avx2"``, or ``"baseline"``
-        (SSE2 or NEON). ``"supported_isas"`` lists the values that the environment variable
+        ``"isa"`` is the vector path in use: ``"avx512vnni"``, ``"avx512"``, ``"avx2"``, or
+        ``"baseline"`` (SSE2 or NEON). ``"supported_isas"`` lists the values that the variable
         ``FASTPR_ISA`` may take here. ``"threads"`` is what ``n_jobs=None`` means.
     """
     return {"isa": ISA, "supported_isas": supported_isas(), "threads": thread_count(None)}

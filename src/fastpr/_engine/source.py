@@ -7,19 +7,23 @@ import numpy as np
 
 from fastpr._engine.bank import Bank, Form, Kernel, Measure, single_bank
 from fastpr._engine.groups import Groups, bands, offsets_of, whole
-from fastpr._engine.rows import FLOAT32, Matrix, is_sparse, native_rows
+from fastpr._engine.rows import FLOAT32, Matrix, is_sparse, native_rows, row_arrays
 from fastpr._engine.runtime import core_for
+from fastpr._native.exact import Exact
 
 BLOCK_BYTES = 400_000  # a packed block should stay in the L2 cache
 STRIP_BYTES = 12_288  # and a strip in L1
 MAX_ROW_BYTES = 1024  # of a strip
 TASKS_PER_THREAD = 4
-BAND_ROWS = 960  # left rows for which a block is packed, when storing a matrix
+BAND_ROWS = (48, 960)  # left rows for which a block is packed, when storing a matrix
+MIRROR_COST = 48  # a value that costs less is computed twice sooner than it is transposed
+MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
 SPARSE_COST = 3
 LOOKUP_COST = 16
+MEASURE_COSTS = {Measure.CHI_SQUARED: 10.0, Measure.MINKOWSKI: 10.0}
 PARALLEL_COST = 1e6  # below this, waking a second thread gains nothing
 
 # A sparse sum below this share of its rows' sizes has lost too many digits.
@@ -41,6 +45,8 @@ class Source:
     n_threads: int
     kernels: np.ndarray
     weights: np.ndarray
+    symmetric: bool = False
+    column_cost: float = 1.0  # of each column that the bank lists
     factor = None
 
     @property
@@ -49,17 +55,25 @@ class Source:
 
     def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
         """The same rows under other kernels of the bank, which must be in its order."""
-        modalities = np.unique(self.bank.modalities[kernels])
-        offsets = self.bank.column_offsets
-        depth = (offsets[modalities + 1] - offsets[modalities]).sum()
-        cost = max(self.cost if len(self.bank.forms) == 1 else 0, depth)
-        cost += FORM_COST * len(kernels)
-        return replace(self, kernels=kernels, weights=weights, cost=float(cost))
+        modalities, offsets = self.bank.modalities[kernels], self.bank.column_offsets
+        distinct = modalities[np.diff(modalities, prepend=-1) > 0]
+        depth = (offsets[distinct + 1] - offsets[distinct]).sum()
+        cost = self.column_cost * depth + FORM_COST * len(kernels)
+        return replace(self, kernels=kernels, weights=weights, cost=float(cost) + 1)
 
     def sweep(
-        self, ending: Any, left: Groups, right: Groups, lane_bytes: int = 0, each: bool = False
+        self,
+        ending: Any,
+        left: Groups,
+        right: Groups,
+        lane_bytes: int = 0,
+        each: bool = False,
+        tiles: int = 0,
     ) -> None:
-        """Run `ending`, which needs `lane_bytes` of scratch for each right row."""
+        """Run `ending`, which needs `lane_bytes` of scratch for each right row.
+
+        `each` is for an ending that takes each kernel; `tiles` is the least in a strip.
+        """
         core, itemsize = self.core, self.dtype.itemsize
         right_sizes = right.sizes
         cost = self.cost * float((left.sizes + 8) @ right_sizes)
@@ -72,7 +86,7 @@ class Source:
         width = max(1, fitting // core.PANEL_LANES) * core.PANEL_LANES
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
         # A block that overflows the cache must serve more rows for each time it is read.
-        tiles = STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize)
+        tiles = max(tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize))
         tiles = 16 if width * self.lane_bytes > 2 * BLOCK_BYTES else min(max(tiles, 1), 16)
         kernels_per_task = max(1, len(self.kernels))
         if each:
@@ -88,21 +102,32 @@ class Source:
         )
         first_block = np.empty(len(right_sizes) + 1, np.int64)
         if len(self.kernels):
-            sweep.run(
-                width, tiles * core.ROWS_PER_TILE, kernels_per_task, n_threads, first_block
-            )
+            strip_rows = tiles * core.ROWS_PER_TILE
+            sweep.run(width, strip_rows, kernels_per_task, n_threads, first_block, self.cost)
 
     def store(self, out: np.ndarray, starts: np.ndarray, left: Groups, right: Groups) -> None:
         """Write each group's matrix, C-ordered, from `out[starts[g]]` on."""
         if len(self.kernels) == 0:
             out[:] = 0
-        self.sweep(self.core.Store(out, starts, right.sizes), left, right)
+        mirrors = left is right and self._mirrors
+        ending = self.core.Store(out, starts, right.sizes, mirrors)
+        self.sweep(ending, left, right, tiles=MIRROR_TILES * mirrors)
+
+    @property
+    def _mirrors(self) -> bool:
+        return self.symmetric and self.cost >= MIRROR_COST
 
     def matrix(self, out: np.ndarray | None = None, first_row: int = 0) -> np.ndarray:
         """All values, or as many rows as `out` has. It must be C-ordered and of this type."""
         out = np.empty(self.shape, self.dtype) if out is None else out
         n_left, n_right = out.shape
-        _, starts, stops = bands(n_left, BAND_ROWS)
+        if first_row == 0 and (n_left <= BAND_ROWS[0] or (self._mirrors and n_left == n_right)):
+            right = whole(n_right)
+            self.store(out.reshape(-1), _FIRST, right if n_left == n_right else whole(n_left), right)
+            return out
+        # Cheap values go in thin bands, so each page is filled while it is still in cache.
+        band_rows = min(BAND_ROWS[0] * (1 + int(self.cost) // 32), BAND_ROWS[1])
+        _, starts, stops = bands(n_left, band_rows)
         left = Groups(None, starts + first_row, stops + first_row)
         self.store(out.reshape(-1), starts * n_right, left, whole(n_right, len(starts)))
         return out
@@ -149,17 +174,19 @@ def measured_source(
     bank = kernels
     if isinstance(bank, Kernel):
         bank = single_bank(bank, 1 if sparse else n_columns)
+    symmetric = right is left
     if sparse and n_columns > 2**16 + 8 * (left.nnz + right.nnz):
         left, right = _drop_empty_columns(left, right)
     left_rows = native_rows(left)
     right_rows = left_rows if right is left else native_rows(right)
+    column_cost = MEASURE_COSTS.get(bank.measures[0], 1.0)
     if sparse:
-        exact = exact or core.Exact(left_rows, right_rows, bank.measures[0])
+        exact = exact or Exact(row_arrays(left), row_arrays(right), bank.measures[0])
         kind, floor = core.Sparse, SPARSE_FLOOR[left.dtype.itemsize]
-        cost = SPARSE_COST * left.nnz / left.shape[0]
+        cost = column_cost = SPARSE_COST * left.nnz / left.shape[0]
         depth = min(n_columns, 1 + 4 * right.nnz // right.shape[0])
     else:
-        kind, cost, depth = core.Dense, n_columns, n_columns
+        kind, cost, depth = core.Dense, column_cost * n_columns, n_columns
     return Source(
         native=kind(core.Recipe(*bank), left_rows, right_rows, exact, floor),
         bank=bank,
@@ -170,7 +197,18 @@ def measured_source(
         n_threads=n_threads,
         kernels=_FIRST,
         weights=_ONE,
+        symmetric=symmetric,
+        column_cost=column_cost,
     )
+
+
+def coded_source(left: np.ndarray, right: np.ndarray, n_threads: int) -> Source:
+    """Between the words of two native Codings."""
+    left, right = left.view(FLOAT32), right.view(FLOAT32)
+    source = measured_source(left, right, Kernel(Measure.DOT), n_threads)
+    rows = native_rows(left), native_rows(right)
+    native = source.core.Coded(source.core.Recipe(*source.bank), *rows, None, 0)
+    return replace(source, native=native)
 
 
 def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
@@ -191,12 +229,16 @@ def table_source(
     positions: np.ndarray,
     n_threads: int,
     bank: Bank | None = None,
+    spacing: int = 0,
 ) -> Source:
-    """Stored values: pair (i, j) is at `starts[i, segments[j]] + positions[j]`."""
+    """Stored values: pair (i, j) is at `starts[i, segments[j]] + positions[j]`.
+
+    The bank's modalities, of one column each, are `spacing` apart.
+    """
     core = core_for(values.dtype)
     bank = bank or single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
     return Source(
-        native=core.Table(core.Recipe(*bank), values, starts, segments, positions),
+        native=core.Table(core.Recipe(*bank), values, starts, segments, positions, spacing),
         bank=bank,
         dtype=values.dtype,
         shape=(len(starts), len(positions)),
@@ -205,15 +247,22 @@ def table_source(
         n_threads=n_threads,
         kernels=_FIRST,
         weights=_ONE,
+        column_cost=LOOKUP_COST,
     )
 
 
 def matrix_source(matrix: np.ndarray, n_threads: int) -> Source:
     """The values of a C-ordered matrix."""
-    n_left, n_right = matrix.shape
-    starts = np.arange(n_left)[:, None] * n_right
-    segments = np.zeros(n_right, np.int64)
-    return table_source(matrix.reshape(-1), starts, segments, np.arange(n_right), n_threads)
+    return stack_source(matrix[None], None, n_threads)
+
+
+def stack_source(stack: np.ndarray, bank: Bank | None, n_threads: int) -> Source:
+    """Modality m is `stack[m]`. Some order of the three axes must be C's."""
+    spacing, row_step, column_step = (stride // stack.itemsize for stride in stack.strides)
+    starts = np.arange(stack.shape[1])[:, None] * row_step
+    positions = np.arange(stack.shape[2]) * column_step
+    values = stack.ravel("K")
+    return table_source(values, starts, 0 * positions, positions, n_threads, bank, spacing)
 
 
 def unit_roundoff(dtype: np.dtype) -> float:

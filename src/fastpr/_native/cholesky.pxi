@@ -1,10 +1,6 @@
 # Cholesky factors of a batch of matrices, on the tile. LAPACK would need a call for each of
 # thousands of small matrices, rounds differently on each thread count, and ignores Ctrl-C.
 
-cdef enum:
-    PANEL = LANES * TILE_VECTORS
-
-
 cdef class Factors:
     """Lower triangles stored one after another. Matrix g has the order of span g of `offsets`.
 

@@ -1,4 +1,4 @@
-"""Codes for what a tile sums and what is then made of the sum.
+"""Codes for what is summed over a pair's columns, and what is then made of the sum.
 
 `fastpr._engine.bank` mirrors them.
 """
@@ -12,6 +12,10 @@ cdef enum Measure:
     CHI_SQUARED
     MINKOWSKI  # with its root taken
     JACCARD  # of rows of 0 and 1 that end with their sum
+    # Only `Exact` has these. Each is the squared distance between transformed rows.
+    ANGULAR
+    HAVERSINE
+    MAHALANOBIS
 
 cdef enum Form:
     IDENTITY  # gamma * x

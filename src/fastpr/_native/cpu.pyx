@@ -10,9 +10,15 @@ cdef extern from *:
     """
     bint has_avx2 "(HAS(avx2) && HAS(fma))"
     bint has_avx512 "(HAS(avx512f) && HAS(avx512dq) && HAS(avx512bw) && HAS(avx512vl))"
+    bint has_vnni "HAS(avx512vnni)"
 
 
 def supported_isas():
     """Names of the usable vector paths, best first."""
-    usable = {"avx512": has_avx512, "avx2": has_avx2, "baseline": True}
+    usable = {
+        "avx512vnni": has_avx512 and has_vnni,
+        "avx512": has_avx512,
+        "avx2": has_avx2,
+        "baseline": True,
+    }
     return [isa for isa in usable if usable[isa]]

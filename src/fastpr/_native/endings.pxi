@@ -6,13 +6,29 @@ cdef class Store(Ending):
     cdef real[::1] out
     cdef const int64_t[::1] starts, strides
 
-    def __init__(self, out, starts, strides):
-        self.out, self.starts, self.strides = out, starts, strides
+    def __init__(self, out, starts, strides, bint mirrors):
+        self.out, self.starts, self.strides, self.mirrors = out, starts, strides, mirrors
+
+    cdef void mirror(self, Work* work, const real* values, real* out) noexcept nogil:
+        cdef Py_ssize_t r, i, chunk, stride = self.strides[work.group]
+        cdef const real* rows[LANES]
+        if work.n_rows < LANES:
+            for i in range(work.n_lanes):
+                for r in range(work.n_rows):
+                    out[i * stride + r] = values[r * work.width + i]
+            return
+        for chunk in range((work.n_rows + LANES - 1) // LANES):
+            r = min(chunk * LANES, work.n_rows - LANES)
+            for i in range(LANES):
+                rows[i] = values + (r + i) * work.width
+            pack_vector(rows, work.n_lanes, out + r, stride)
 
     cdef void take(self, Work* work, const real* values, Py_ssize_t _kernel) noexcept nogil:
         cdef Py_ssize_t r, v, lane, stride = self.strides[work.group]
         cdef Py_ssize_t n_lanes = work.n_lanes
         cdef real* out = &self.out[self.starts[work.group]]
+        if self.mirrors:
+            self.mirror(work, values, out + work.right_done * stride + work.left_done)
         out += work.left_done * stride + work.right_done
         for r in range(work.n_rows):
             if n_lanes < LANES:

@@ -1,24 +1,10 @@
 """Vector functions that turn a tile's sums into distances and kernel values."""
 
-from libc.math cimport M_LOG2E, pow
+from libc.math cimport M_LOG2E, M_SQRT2, pow
 
-from fastpr._native.codes cimport DECAY, IDENTITY, POWER, ROOT, Form
-from fastpr._native.simd cimport (
-    EXPONENT_BIAS,
-    LANES,
-    MANTISSA_BITS,
-    REAL_BITS,
-    load,
-    real,
-    shift_into_exponent,
-    splat,
-    store,
-    vec,
-    vfma,
-    vmax,
-    vmin,
-    vsqrt,
-)
+from fastpr._native.codes cimport *
+from fastpr._native.exact cimport arc
+from fastpr._native.simd cimport *
 
 cdef struct Shape:
     double gamma
@@ -62,21 +48,41 @@ cdef inline vec vtanh(vec x) noexcept nogil:
     return grown / (grown + splat(2))
 
 
-cdef inline vec vpow(vec base, double degree) noexcept nogil:
-    cdef real lanes[LANES]
-    cdef vec result = splat(1)
-    cdef long i, remaining = <long>min(degree, 1e9)
-    if remaining != degree:
-        store(lanes, base)
-        for i in range(LANES):
-            lanes[i] = pow(lanes[i], degree)
-        return load(lanes)
-    while remaining:
-        if remaining & 1:
+cdef inline vec vlog2(vec x) noexcept nogil:
+    """For positive, normal x: its exponent, plus the series of artanh for the rest."""
+    cdef vec exponent = exponent_field(x * splat(M_SQRT2)) - splat(EXPONENT_BIAS)
+    x = x * shift_into_exponent(splat(1.5 * (1LL << MANTISSA_BITS) + EXPONENT_BIAS) - exponent)
+    cdef vec z = (x - splat(1)) / (x + splat(1)), series = splat(0)
+    cdef int i, n_terms = 5 if REAL_BITS == 32 else 10
+    for i in range(n_terms):
+        series = vfma(series, z * z, splat(2 * M_LOG2E / (2 * (n_terms - i) - 1)))
+    return vfma(series, z, exponent)
+
+
+cdef inline vec whole_power(vec base, long degree) noexcept nogil:
+    cdef vec result = base if degree & 1 else splat(1)
+    while degree > 1:
+        base, degree = base * base, degree >> 1
+        if degree & 1:
             result = result * base
-        base = base * base
-        remaining >>= 1
     return result
+
+
+cdef inline vec positive_power(vec base, double degree) noexcept nogil:
+    """An overflow gives about the largest finite value, or infinity."""
+    if degree == <long>min(degree, 1e3):
+        return whole_power(base, <long>degree)
+    cdef vec exponent = vmin(vlog2(base) * splat(degree), splat(EXPONENT_BIAS))
+    return where_greater(base, splat(0), exp2_less(exponent, 0), splat(0))
+
+
+cdef inline vec lane_by_lane(Form form, vec x, double degree) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef int i
+    store(lanes, x)
+    for i in range(LANES):
+        lanes[i] = arc(lanes[i]) if form == ARC else pow(lanes[i], degree)
+    return load(lanes)
 
 
 cdef inline vec apply_form(Form form, Shape shape, vec x) noexcept nogil:
@@ -86,5 +92,11 @@ cdef inline vec apply_form(Form form, Shape shape, vec x) noexcept nogil:
         return vsqrt(x) * splat(shape.gamma)
     if form == DECAY:
         return exp2_less(x * splat(-M_LOG2E * shape.gamma), 0)
+    if form == ARC:
+        return lane_by_lane(ARC, x, 0)
     x = vfma(x, splat(shape.gamma), splat(shape.coef0))
-    return vpow(x, shape.degree) if form == POWER else vtanh(x)
+    if form == TANH:
+        return vtanh(x)
+    if shape.degree == <long>min(shape.degree, 1e9):
+        return whole_power(x, <long>shape.degree)
+    return lane_by_lane(POWER, x, shape.degree)

@@ -17,14 +17,16 @@ c_args = [
 
 isa_flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
+  avx512 = ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma']
   isa_flags += {
     'avx2': ['-mavx2', '-mfma'],
-    'avx512': ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl', '-mfma'],
+    'avx512': avx512,
+    'avx512vnni': avx512 + '-mavx512vnni',
   }
 endif
 
 modules = {}
-foreach name : ['cpu', 'pool', 'voting', 'working_set']
+foreach name : ['cpu', 'exact', 'pool', 'voting', 'working_set']
   modules += {name: [name + '.pyx', []]}
 endforeach
 foreach isa, flags : isa_flags

@@ -1,122 +1,114 @@
-# The ending that finds each right row's k nearest left rows.
-#
-# The strip only filters. Let a be a pair's sum in the strip and e its exact value, with
-# sqrt(a) <= sqrt(e) * (1 + relative) + absolute, and the same with a and e swapped. Write
-# widen(x) = (sqrt(x) * (1 + relative) + absolute)^2. If k rows have a <= t, then k rows
-# have e <= widen(t), so every true neighbour has too, and its a is at most
-# widen(widen(t)). Rows above that limit are dropped; the rest are ranked by e.
+# The k nearest rows. By promise (2) in shortlist.pxi each sum bounds sqrt(e) from above,
+# and the k-th smallest of those bounds, or of the exact values, is a valid reach.
 
-cdef struct Shortlist:
-    Entry* entries  # the first `n_exact` hold final distances, the others strip sums
-    Py_ssize_t n_exact
-    Py_ssize_t count
+cdef enum:
+    MAX_TRACKED = 2048  # for a larger k, keeping the bounds in order costs more than it saves
 
 
-cdef void sort_entries(Entry* entries, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t split
-    while count > 1:
-        split = partition(entries, count)
-        sort_entries(entries, split)
-        entries += split + 1
-        count -= split + 1
+cdef class Nearest(Collector):
+    """Fills `[group, query]` of both outputs, leaving alone what a short list lacks.
 
+    A query that needs more than `budget` exact distances is given up, with -1 as first index.
+    """
 
-cdef class Nearest(Ending):
-    """Fills `[group, right position]` of both outputs; short lists are left as given."""
-
-    cdef Exact exact
     cdef double[:, :, ::1] distances
     cdef int64_t[:, :, ::1] indices
-    cdef double relative, absolute
-    cdef bint take_root, skip_self
-    cdef Py_ssize_t k, spare
+    cdef Py_ssize_t k, n_vectors, capacity, budget
 
-    def __init__(self, exact, distances, indices, relative, absolute, take_root, skip_self):
-        self.exact, self.distances, self.indices = exact, distances, indices
-        self.relative, self.absolute = relative, absolute
-        self.take_root, self.skip_self = take_root, skip_self
+    def __init__(self, distances, indices, budget):
+        self.distances, self.indices, self.budget = distances, indices, budget
         self.k = self.indices.shape[2]
-        self.spare = self.k + 6
+        self.n_vectors = whole_vectors(self.k) // LANES if self.k <= MAX_TRACKED else 0
+        self.capacity = 3 * self.k + 64
+        self.list_bytes = aligned(
+            self.capacity * sizeof(Entry) + (self.n_vectors + 1) * sizeof(vec)
+        )
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
-        cdef size_t capacity = 2 * self.k + self.spare
-        return width * (sizeof(real) + sizeof(Shortlist) + capacity * sizeof(Entry))
+    cdef void open(self, Shortlist* found, int64_t query, char* memory) noexcept nogil:
+        cdef Py_ssize_t v
+        Collector.open(self, found, query, memory)
+        found.uppers = <real*>memory + LANES
+        found.entries = <Entry*>(found.uppers + self.n_vectors * LANES)
+        (<real*>memory)[LANES - 1] = 0  # just before them, so that any bound can be first
+        for v in range(self.n_vectors):
+            store(found.uppers + v * LANES, splat(INFINITY))
 
-    cdef void begin(self, Work* work) noexcept nogil:
-        cdef real* limits = <real*>work.ending_scratch
-        cdef Shortlist* lists = <Shortlist*>(limits + work.width)
-        cdef Entry* entries = <Entry*>(lists + work.width)
-        cdef Py_ssize_t lane
-        for lane in range(work.padded_lanes):
-            limits[lane] = INFINITY if lane < work.n_lanes else -1
-            lists[lane] = Shortlist(entries + lane * (2 * self.k + self.spare), 0, 0)
-
-    cdef void take(self, Work* work, const real* values, Py_ssize_t _kernel) noexcept nogil:
-        cdef const real* limits = <real*>work.ending_scratch
-        cdef Py_ssize_t r, v, lane, n_vectors = work.padded_lanes // LANES
-        cdef unsigned passed
-        for r in range(work.n_rows):
-            for v in range(n_vectors):
-                passed = not_greater(load(values + v * LANES), load(limits + v * LANES))
-                while passed:
-                    lane = v * LANES + lowest_bit(passed)
-                    passed &= passed - 1
-                    self.admit(work, lane, Entry(values[lane], work.left_rows[r]))
-            values += work.width
-
-    cdef inline void admit(self, Work* work, Py_ssize_t lane, Entry entry) noexcept nogil:
-        cdef real* limits = <real*>work.ending_scratch
-        cdef Shortlist* found = <Shortlist*>(limits + work.width) + lane
-        if lane >= work.n_lanes or (self.skip_self and entry.index == work.right_rows[lane]):
-            return
-        found.entries[found.count] = entry
+    cdef void admit(self, Shortlist* found, real value, int64_t row) noexcept nogil:
+        cdef Py_ssize_t v = self.n_vectors
+        cdef real* uppers = found.uppers
+        cdef double spare = found.slack, upper = self.unit * sqrt(value + self.lift)
+        found.entries[found.count] = Entry(value, row)
         found.count += 1
-        if found.count - found.n_exact == self.k + self.spare:
-            self.prune(found, limits + lane)
-            if found.count - found.n_exact > self.k + self.spare // 2:  # ties
-                self.settle(found, limits + lane, work.right_rows[lane])
+        if self.row_clipped is not None:
+            upper += self.row_clipped[row]
+            spare += self.query_clipped[found.query]
+        upper *= self.per_unit  # which keeps it within float32's range
+        if v:
+            # Insert into the sorted bounds: each moves up a place, stays, or is the new one.
+            while True:
+                v -= 1
+                store(
+                    uppers + v * LANES,
+                    vmin(
+                        vmax(load(uppers + v * LANES - 1), splat(upper)),
+                        load(uppers + v * LANES),
+                    ),
+                )
+                if v == 0 or uppers[v * LANES - 1] <= upper:
+                    break
+            Collector.narrow(self, found, self.grow * (self.unit * uppers[self.k - 1] + spare))
+        if found.count == self.capacity:
+            self.drop_beyond_limit(found)
+            if found.count > self.capacity - self.k // 2 - 16:
+                self.settle(found)
 
-    cdef inline double widened(self, double value) noexcept nogil:
-        value = sqrt(value) * (1 + self.relative) + self.absolute
-        return value * value
-
-    cdef void prune(self, Shortlist* found, real* limit) noexcept nogil:
-        """Lower the limit by the k-th smallest strip sum, and drop what is above it."""
-        cdef Entry* rough = found.entries + found.n_exact
-        cdef Py_ssize_t i, kept = self.k, count = found.count - found.n_exact
-        if count <= self.k:
-            return
-        move_smallest_first(rough, count, self.k)
-        limit[0] = min(limit[0], <real>self.widened(self.widened(rough[self.k - 1].key)))
-        for i in range(self.k, count):
-            rough[kept] = rough[i]
-            kept += rough[i].key <= limit[0]
-        found.count = found.n_exact + kept
-
-    cdef void settle(self, Shortlist* found, real* limit, int64_t query) noexcept nogil:
-        """Replace strip sums by final distances, and keep the k nearest."""
-        cdef Py_ssize_t i
-        cdef double value
+    cdef void drop_beyond_limit(self, Shortlist* found) noexcept nogil:
+        cdef Py_ssize_t i, kept = found.n_exact
+        cdef double limit = found.limit
+        cdef Entry entry
         for i in range(found.n_exact, found.count):
-            value = self.exact.between(found.entries[i].index, query)
-            found.entries[i].key = sqrt(value) if self.take_root else value
-        if found.count > self.k:
-            move_smallest_first(found.entries, found.count, self.k)
-            found.count = self.k
-            if found.entries[self.k - 1].key == 0:
-                limit[0] = -1  # rows come in order, so no later one can win a tie
-        found.n_exact = found.count
+            entry = found.entries[i]
+            found.entries[kept] = entry
+            kept += entry.key <= limit
+        found.count = kept
 
-    cdef void end(self, Work* work) noexcept nogil:
-        cdef real* limits = <real*>work.ending_scratch
-        cdef Shortlist* found = <Shortlist*>(limits + work.width)
-        cdef Py_ssize_t lane, i, position
-        for lane in range(work.n_lanes):
-            self.prune(found, limits + lane)
-            self.settle(found, limits + lane, work.right_rows[lane])
+    cdef void settle(self, Shortlist* found) noexcept nogil:
+        """Measure the list, and keep the k nearest. The likeliest go first: they cut the rest."""
+        cdef Py_ssize_t n_rough = found.count - found.n_exact
+        if n_rough > self.k + self.k // 2 + 8:
+            move_smallest_first(found.entries + found.n_exact, n_rough, self.k)
+            self.measure(found, self.k)
+            self.drop_beyond_limit(found)
+        self.measure(found, found.count - found.n_exact)
+        found.count = found.n_exact = min(found.count, self.k)
+        if found.n_measured > self.budget:
+            found.limit = -INFINITY
+
+    cdef void measure(self, Shortlist* found, Py_ssize_t count) noexcept nogil:
+        self.exact.rank(found.entries + found.n_exact, count, found.query)
+        found.n_exact += count
+        found.n_measured += count
+        if found.n_exact < self.k:
+            return
+        if found.n_exact <= FEW:
+            sort_few(found.entries, found.n_exact)
+        else:
+            move_smallest_first(found.entries, found.n_exact, self.k)
+        cdef double farthest = found.entries[self.k - 1].key
+        Collector.narrow(self, found, sqrt(self.exact.sum_at(farthest, found.query)))
+        if farthest == 0 and self.in_order and self.exact.measure != DOT:
+            if found.n_exact == found.count:
+                found.limit = -INFINITY  # no later row can win a tie
+
+    cdef void close(self, Shortlist* found, Py_ssize_t group) noexcept nogil:
+        cdef Py_ssize_t i
+        self.drop_beyond_limit(found)
+        self.settle(found)
+        if found.n_measured > self.budget:
+            self.indices[group, found.query, 0] = -1
+            return
+        if found.count < self.k or found.n_measured > FEW:  # else `measure` sorted them
             sort_entries(found.entries, found.count)
-            position = work.right_start + lane
-            for i in range(found.count):
-                self.distances[work.group, position, i] = found.entries[i].key
-                self.indices[work.group, position, i] = found.entries[i].index
-            found += 1
+        for i in range(found.count):
+            self.distances[group, found.query, i] = found.entries[i].key
+            self.indices[group, found.query, i] = found.entries[i].index

@@ -2,6 +2,9 @@
 
 from libc.stdint cimport int64_t
 
+cdef enum:
+    FEW = 32
+
 cdef struct Entry:
     double key
     int64_t index
@@ -42,3 +45,24 @@ cdef inline void move_smallest_first(
             count = split
         else:
             return
+
+
+cdef inline void sort_few(Entry* entries, Py_ssize_t count) noexcept nogil:
+    """Put up to FEW entries in order by counting, which has no branch to mispredict."""
+    cdef Entry given[FEW]
+    cdef double keys[FEW]
+    cdef Py_ssize_t i, j, rank, seen = 0
+    for i in range(count):
+        given[i], keys[i] = entries[i], entries[i].key
+    for i in range(count):
+        rank = 0
+        for j in range(count):
+            rank += keys[j] < keys[i]
+        entries[rank] = given[i]
+        seen += rank
+    if 2 * seen < count * (count - 1):  # some keys are equal
+        for i in range(count):
+            rank = 0
+            for j in range(count):
+                rank += precedes(given[j], given[i])
+            entries[rank] = given[i]

@@ -1,4 +1,4 @@
-# Tables of rows, and the float64 distance of one pair that every fast path defers to.
+# Tables of rows, and passes that look at each row alone.
 
 cdef class Rows:
     """A C-ordered matrix, or a CSR matrix with sorted indices and no duplicates."""
@@ -9,90 +9,64 @@ cdef class Rows:
     cdef Py_ssize_t n_columns
     cdef bint sparse
 
-    def __init__(self, values, n_columns, indices=None, indptr=None):
+    def __init__(self, values, indices, indptr, n_columns):
         self.values, self.n_columns = values, n_columns
         self.indices, self.indptr = indices, indptr
         self.sparse = indptr is not None
 
 
-cdef struct PairSums:
-    double difference
-    double dot
-    double left_square
-    double right_square
+cdef class RowPass:
+    """Calls `visit` on bands of rows, in parallel."""
+
+    cdef Rows rows
+    cdef Py_ssize_t n_rows, band_rows
+
+    def run(self, Py_ssize_t n_rows, Py_ssize_t band_rows, int n_threads):
+        self.n_rows, self.band_rows = n_rows, band_rows
+        run_tasks(band_task, <void*>self, (n_rows + band_rows - 1) // band_rows, n_threads, 0)
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
 
 
-cdef inline void add_pair(
-    PairSums* sums, Measure measure, double a, double b
-) noexcept nogil:
-    if measure == SQUARED:
-        sums.difference += (a - b) * (a - b)
-    elif measure == ABSOLUTE:
-        sums.difference += fabs(a - b)
-    else:
-        sums.dot += a * b
-        sums.left_square += a * a
-        sums.right_square += b * b
+cdef void band_task(void* job, Py_ssize_t band, Worker* _worker) noexcept nogil:
+    cdef Py_ssize_t size = (<RowPass>job).band_rows
+    (<RowPass>job).visit(band * size, min((band + 1) * size, (<RowPass>job).n_rows))
 
 
-cdef class Exact:
-    """Distances in float64, summed in column order on every vector path and layout.
+cdef class Normalising(RowPass):
+    """Fills `squares` with squared norms, summed in column order as `Exact` sums.
 
-    The measure DOT stands for the squared distance between the normalised rows, which
-    is twice the cosine distance.
+    If given, `unit` gets the stored values of the rows at length 1; NaN for a zero row.
     """
 
-    cdef Rows left, right
-    cdef Measure measure
+    cdef double[::1] squares
+    cdef real[::1] unit
 
-    def __init__(self, Rows left, Rows right, Measure measure):
-        self.left, self.right, self.measure = left, right, measure
+    def __init__(self, Rows rows, squares, unit):
+        self.rows, self.squares, self.unit = rows, squares, unit
 
-    cdef double between(self, int64_t i, int64_t j) noexcept nogil:
-        if self.measure == SQUARED:
-            return sum_pair(self.left, self.right, SQUARED, i, j, 1, 1).difference
-        if self.measure == ABSOLUTE:
-            return sum_pair(self.left, self.right, ABSOLUTE, i, j, 1, 1).difference
-        cdef PairSums sums = sum_pair(self.left, self.right, DOT, i, j, 1, 1)
-        if sums.left_square == 0 or sums.right_square == 0:
-            return 0 if sums.left_square == sums.right_square else 2
-        # This form keeps ties between whole-number rows, but cancels for close ones.
-        cdef double apart = 1 - sums.dot / sqrt(sums.left_square * sums.right_square)
-        if apart > 1e-3:
-            return 2 * min(apart, 2.0)
-        cdef double a = 1 / sqrt(sums.left_square), b = 1 / sqrt(sums.right_square)
-        return sum_pair(self.left, self.right, SQUARED, i, j, a, b).difference
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, p, first, last
+        cdef double total
+        for i in range(start, stop):
+            first = self.rows.indptr[i] if self.rows.sparse else i * self.rows.n_columns
+            last = self.rows.indptr[i + 1] if self.rows.sparse else first + self.rows.n_columns
+            total = 0
+            for p in range(first, last):
+                total += <double>self.rows.values[p] * self.rows.values[p]
+            self.squares[i] = total
+            if self.unit is not None and first < last:
+                total = 1 / sqrt(total) if total else NAN
+                scale_values(&self.unit[first], &self.rows.values[first], last - first, total)
 
 
-cdef inline PairSums sum_pair(
-    Rows left,
-    Rows right,
-    Measure measure,
-    int64_t i,
-    int64_t j,
-    double left_scale,
-    double right_scale,
+cdef inline void scale_values(
+    real* out, const real* values, Py_ssize_t count, double factor
 ) noexcept nogil:
-    cdef PairSums sums = PairSums(0, 0, 0, 0)
-    cdef Py_ssize_t k, width = left.n_columns
-    cdef double a, b
-    if not left.sparse:
-        for k in range(width):
-            a, b = left.values[i * width + k], right.values[j * width + k]
-            add_pair(&sums, measure, a * left_scale, b * right_scale)
-        return sums
-    cdef int64_t p = left.indptr[i], p_stop = left.indptr[i + 1]
-    cdef int64_t q = right.indptr[j], q_stop = right.indptr[j + 1]
-    cdef Py_ssize_t left_column, right_column
-    while p < p_stop or q < q_stop:
-        left_column = left.indices[p] if p < p_stop else width
-        right_column = right.indices[q] if q < q_stop else width
-        a = left.values[p] if left_column <= right_column else 0
-        b = right.values[q] if right_column <= left_column else 0
-        add_pair(&sums, measure, a * left_scale, b * right_scale)
-        p += left_column <= right_column
-        q += right_column <= left_column
-    return sums
+    cdef Py_ssize_t k
+    for k in range(count):
+        out[k] = values[k] * factor
 
 
 cdef inline void track_magnitudes(vec* seen, vec values) noexcept nogil:

@@ -32,6 +32,7 @@ typedef float real;
 typedef int32_t real_bits;
 #define MANTISSA_BITS 23
 #define EXPONENT_BIAS 127
+#define SMALLEST 0x1p-126f
 #define X86_REAL(name) X86(name##_ps)
 #define NEON_REAL(name) name##_f32
 #else
@@ -39,6 +40,7 @@ typedef double real;
 typedef int64_t real_bits;
 #define MANTISSA_BITS 52
 #define EXPONENT_BIAS 1023
+#define SMALLEST 0x1p-1022
 #define X86_REAL(name) X86(name##_pd)
 #define NEON_REAL(name) name##_f64
 #endif
@@ -58,6 +60,11 @@ PRIMITIVE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }
 PRIMITIVE real first_lane(vec v) { return v[0]; }
 PRIMITIVE vec vabs(vec v) { return (vec)((vec_bits)v & ~(vec_bits)splat(-0.0)); }
 PRIMITIVE vec shift_into_exponent(vec v) { return (vec)((vec_bits)v << MANTISSA_BITS); }
+
+PRIMITIVE vec exponent_field(vec positive) {
+    vec whole = splat(1LL << MANTISSA_BITS);
+    return (vec)(((vec_bits)positive >> MANTISSA_BITS) | (vec_bits)whole) - whole;
+}
 
 PRIMITIVE wide wide_splat(double x) { return x - (wide){0}; }
 PRIMITIVE wide wide_load(const double *p) { wide v; memcpy(&v, p, sizeof v); return v; }
@@ -135,3 +142,45 @@ PRIMITIVE vec where_greater(vec a, vec b, vec yes, vec no) {
 #endif
 PRIMITIVE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP(0)); }
 PRIMITIVE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }
+
+/* Quantised rows. A `tally` has 32-bit lanes; each holds a sum, or four byte codes. */
+typedef int32_t tally __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t lane_ints __attribute__((vector_size(LANES * 4)));
+typedef uint8_t lane_bytes __attribute__((vector_size(LANES)));
+
+PRIMITIVE tally tally_splat(const void *p) { int32_t x; memcpy(&x, p, 4); return x + (tally){0}; }
+PRIMITIVE tally tally_load(const void *p) { tally v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE vec tally_to_vec(tally v) {
+    lane_ints first; memcpy(&first, &v, sizeof first); return __builtin_convertvector(first, vec);
+}
+PRIMITIVE void store_bytes(uint8_t *p, vec v) {
+    lane_bytes b = __builtin_convertvector(__builtin_convertvector(v, lane_ints), lane_bytes);
+    memcpy(p, &b, sizeof b);
+}
+
+/* Add the products of four unsigned and four signed bytes. Codes lie within MAX_CODE of
+ * their centre. BYTE_GAIN is the speed in comparison with float32. */
+#if defined(__AVX512VNNI__)
+#define MAX_CODE 127
+#define BYTE_GAIN 4
+PRIMITIVE tally byte_dot(tally total, tally u, tally s) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(total) : "v"(u), "v"(s)); /* GCC spills the intrinsic */
+    return total;
+}
+#elif defined(__AVX2__)
+#define MAX_CODE 90 /* two products must fit 16 bits */
+#define BYTE_GAIN 2
+typedef long long x86_ints __attribute__((vector_size(VECTOR_BYTES)));
+PRIMITIVE tally byte_dot(tally total, tally u, tally s) {
+    x86_ints pairs = X86(maddubs_epi16)((x86_ints)u, (x86_ints)s);
+    return total + (tally)X86(madd_epi16)(pairs, X86(set1_epi16)(1));
+}
+#else
+#define MAX_CODE 127
+#define BYTE_GAIN 0
+PRIMITIVE tally byte_dot(tally total, tally u, tally s) {
+    for (int shift = 0; shift < 32; shift += 8)
+        total += (u >> shift & 255) * (((s >> shift & 255) ^ 128) - 128);
+    return total;
+}
+#endif

@@ -1,8 +1,12 @@
+from libc.stdint cimport uint8_t
+
+
 cdef extern from "simd.h" nogil:
     # Declared as numbers so that + - * / pass through to the C vector types.
     ctypedef double real
     ctypedef double vec
     ctypedef double wide
+    ctypedef int tally
 
     enum:
         LANES
@@ -11,6 +15,10 @@ cdef extern from "simd.h" nogil:
         REAL_BITS
         MANTISSA_BITS
         EXPONENT_BIAS
+        MAX_CODE
+        BYTE_GAIN
+
+    const real SMALLEST  # normal number
 
     vec splat(real)
     vec load(const real*)
@@ -22,6 +30,7 @@ cdef extern from "simd.h" nogil:
     vec vsqrt(vec)
     vec vfma(vec, vec, vec)
     vec shift_into_exponent(vec)
+    vec exponent_field(vec)
     vec where_greater(vec, vec, vec yes, vec no)
     unsigned not_greater(vec, vec)
     vec zip_low(vec, vec)
@@ -33,7 +42,13 @@ cdef extern from "simd.h" nogil:
     wide widen(const real*)
     wide wide_fma(wide, wide, wide)
 
-    int lowest_bit "__builtin_ctz"(unsigned)
+    tally tally_splat(const void*)
+    tally tally_load(const void*)
+    vec tally_to_vec(tally)
+    tally byte_dot(tally, tally, tally)
+    void store_bytes(uint8_t*, vec)
+
+    int lowest_bit "__builtin_ctzll"(unsigned long long)
     void prefetch "__builtin_prefetch"(const void*)
 
 
@@ -49,6 +64,14 @@ cdef inline vec spread_max(vec values) noexcept nogil:
         values = vmax(zip_low(values, values), zip_high(values, values))
         span *= 2
     return values
+
+
+cdef inline real lane_sum(vec values) noexcept nogil:
+    cdef int span = 1
+    while span < LANES:
+        values = zip_low(values, values) + zip_high(values, values)
+        span *= 2
+    return first_lane(values)
 
 
 cdef inline void transpose(vec* square) noexcept nogil:

@@ -5,6 +5,7 @@
 cdef enum:
     MAX_WIDTH = 512
     MAX_STRIP = 96
+    COST_PER_CHECK = 20_000_000  # multiply-adds between two looks for Ctrl-C
 
 
 cdef struct Work:
@@ -76,6 +77,7 @@ cdef class Source:
 
 cdef class Ending:
     cdef bint takes_each_kernel  # else it takes their weighted sum
+    cdef bint mirrors  # so it needs only the left rows from a block's first on
 
     cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
         return 0
@@ -133,18 +135,22 @@ cdef class Sweep:
     cdef const int64_t[::1] kernels
     cdef const double[::1] weights
     cdef int64_t[::1] first_block
-    cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks
+    cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks, strips_per_check
     cdef size_t strip_bytes, source_bytes
 
     def __init__(self, source, ending, left, right, kernels, weights):
         self.source, self.ending, self.left, self.right = source, ending, left, right
         self.kernels, self.weights = kernels, weights
 
-    def run(self, int width, int strip_rows, kernels_per_task, int n_threads, first_block):
+    def run(
+        self, int width, int strip_rows, kernels_per_task, int n_threads, first_block,
+        double cost,
+    ):
         """`first_block` is room for one integer for each group, and one more."""
         assert 0 < width <= MAX_WIDTH and width % LANES == 0
         assert 0 < strip_rows <= MAX_STRIP and strip_rows % TILE_ROWS == 0
         self.width, self.strip_rows = width, strip_rows
+        self.strips_per_check = 1 + <Py_ssize_t>(COST_PER_CHECK / (cost * width * strip_rows))
         self.kernels_per_task, self.first_block = kernels_per_task, first_block
         cdef Py_ssize_t group, size, n_groups = self.right.starts.shape[0]
         self.n_blocks = 0
@@ -192,10 +198,12 @@ cdef class Sweep:
         self.source.pack(&work)
         self.ending.begin(&work)
         cdef Py_ssize_t n_left = self.left.stops[group] - self.left.starts[group]
-        work.left_done = 0
+        cdef Py_ssize_t n_strips = 0
+        work.left_done = work.right_done if self.ending.mirrors else 0
         while work.left_done < n_left:
-            if work.left_done % (16 * self.strip_rows) == 0 and interrupted(worker):
-                return
+            n_strips += 1
+            if n_strips % self.strips_per_check == 0 and interrupted(worker):
+                break
             work.left_start = self.left.starts[group] + work.left_done
             work.n_rows = min(self.strip_rows, n_left - work.left_done)
             self.left.fill(work.left_rows, work.left_start, work.n_rows, self.strip_rows)

@@ -2,32 +2,32 @@
 
 from libc.stdint cimport int32_t, int64_t
 
-from fastpr._native.codes cimport DOT, SQUARED, Measure
-from fastpr._native.simd cimport (
-    TILE_VECTORS,
-    LANES,
-    load,
-    real,
-    splat,
-    store,
-    vabs,
-    vec,
-    vfma,
-)
+from fastpr._native.codes cimport *
+from fastpr._native.forms cimport positive_power
+from fastpr._native.simd cimport *
 
 cdef enum:
     TILE_ROWS = 6
+    PANEL = LANES * TILE_VECTORS
     SPARSE_VECTORS = 8
 
 
-cdef inline vec step(Measure measure, vec total, vec a, vec b) noexcept nogil:
+cdef inline vec step(Measure measure, double power, vec total, vec a, vec b) noexcept nogil:
     """Add one column's term. Differences are taken first, so nothing cancels."""
     if measure == DOT:
         return vfma(a, b, total)
     cdef vec difference = a - b
     if measure == SQUARED:
         return vfma(difference, difference, total)
-    return total + vabs(difference)
+    if measure == ABSOLUTE:
+        return total + vabs(difference)
+    if measure == LARGEST:
+        return vmax(total, vabs(difference))
+    if measure == UNEQUAL:
+        return where_greater(vabs(difference), splat(0), total + splat(1), total)
+    if measure == CHI_SQUARED:
+        return total + difference * difference / vmax(a + b, splat(SMALLEST))
+    return total + positive_power(vabs(difference), power)
 
 
 cdef inline vec overlap_step(Measure measure, vec total, vec a, vec b) noexcept nogil:
@@ -41,6 +41,7 @@ cdef inline vec overlap_step(Measure measure, vec total, vec a, vec b) noexcept 
 
 cdef inline void dense_tile(
     Measure measure,
+    double power,
     int n_vectors,
     const real** rows,
     const real* panel,
@@ -51,7 +52,7 @@ cdef inline void dense_tile(
     Py_ssize_t out_stride,
     bint add_to_out,
 ) noexcept nogil:
-    """Sum `measure` over `columns`. The first two arguments must be constants."""
+    """Sum `measure` over `columns`. `measure` and `n_vectors` must be constants."""
     cdef vec totals[TILE_ROWS][TILE_VECTORS]
     cdef vec packed[TILE_VECTORS]
     cdef vec value
@@ -66,11 +67,15 @@ cdef inline void dense_tile(
         for r in range(TILE_ROWS):
             value = splat(rows[r][column])
             for v in range(n_vectors):
-                totals[r][v] = step(measure, totals[r][v], value, packed[v])
+                totals[r][v] = step(measure, power, totals[r][v], value, packed[v])
     if add_to_out:
         for r in range(TILE_ROWS):
             for v in range(n_vectors):
-                totals[r][v] = totals[r][v] + load(out + r * out_stride + v * LANES)
+                value = load(out + r * out_stride + v * LANES)
+                if measure == LARGEST:
+                    totals[r][v] = vmax(totals[r][v], value)
+                else:
+                    totals[r][v] = totals[r][v] + value
     for r in range(TILE_ROWS):
         for v in range(n_vectors):
             store(out + r * out_stride + v * LANES, totals[r][v])
@@ -92,11 +97,41 @@ cdef inline void sparse_tile(
     cdef const real* packed
     cdef Py_ssize_t v, k
     for v in range(n_vectors):
-        totals[v] = splat(0)
+        totals[v] = load(out + v * LANES)
     for k in range(depth):
         value = splat(values[k])
         packed = panel + slots[k] * panel_stride
         for v in range(n_vectors):
             totals[v] = overlap_step(measure, totals[v], value, load(packed + v * LANES))
     for v in range(n_vectors):
-        store(out + v * LANES, totals[v] + load(out + v * LANES))
+        store(out + v * LANES, totals[v])
+
+
+cdef inline void byte_tile(
+    int n_vectors,
+    const real** rows,
+    const real* panel,
+    Py_ssize_t panel_stride,
+    Py_ssize_t depth,
+    real* out,
+    Py_ssize_t out_stride,
+) noexcept nogil:
+    """Dot products of `depth` words of codes, plus the bias that follows each row's words."""
+    cdef tally totals[TILE_ROWS][TILE_VECTORS]
+    cdef tally packed[TILE_VECTORS]
+    cdef tally word
+    cdef Py_ssize_t r, v, k
+    for r in range(TILE_ROWS):
+        word = tally_splat(rows[r] + depth)
+        for v in range(n_vectors):
+            totals[r][v] = word + tally_load(panel + depth * panel_stride + v * LANES)
+    for k in range(depth):
+        for v in range(n_vectors):
+            packed[v] = tally_load(panel + k * panel_stride + v * LANES)
+        for r in range(TILE_ROWS):
+            word = tally_splat(rows[r] + k)
+            for v in range(n_vectors):
+                totals[r][v] = byte_dot(totals[r][v], word, packed[v])
+    for r in range(TILE_ROWS):
+        for v in range(n_vectors):
+            store(out + r * out_stride + v * LANES, tally_to_vec(totals[r][v]))

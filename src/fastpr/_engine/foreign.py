@@ -1,0 +1,90 @@
+"""Distances that fastpr does not compute itself: callables, SciPy's, and given ones."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fastpr._engine.groups import offsets_of
+from fastpr._engine.rows import Checked, Matrix, is_sparse, result_dtype, stored_values
+
+BAND_VALUES = 2**21
+
+
+class Foreign:
+    """Has the methods of an Index. For "precomputed", queries are rows of distances."""
+
+    def __init__(self, metric: Any, params: dict[str, Any], rows: Checked):
+        self.metric, self.params, self.rows = metric, params, rows
+        if metric == "precomputed":
+            self._check_given(rows.matrix)
+
+    def build(self, k: int, n_threads: int) -> None:
+        pass
+
+    def _check_given(self, distances: Matrix) -> None:
+        if distances.shape[1] != self.rows.matrix.shape[0]:
+            raise ValueError(
+                f"Precomputed distances need a column for each of the {self.rows.matrix.shape[0]} "
+                f"reference rows, but have shape {distances.shape}."
+            )
+        if stored_values(distances).min(initial=0) < 0:
+            raise ValueError("Negative values in data passed to a precomputed distance matrix.")
+
+    def _entries(self, queries: Checked | None, k: int, radii: Any) -> Iterator[tuple]:
+        """Yield in bands the ordered candidates: distances, indices, and counts by query."""
+        table = (queries or self.rows).matrix
+        if self.metric == "precomputed":
+            self._check_given(table)
+        graph = self.metric == "precomputed" and is_sparse(table)
+        step = table.shape[0] if graph else max(1, BAND_VALUES // self.rows.matrix.shape[0])
+        for start in range(0, table.shape[0], step):
+            band = table[start : start + step]
+            if self.metric != "precomputed":
+                band = foreign_distances(self.metric, band, self.rows.matrix, self.params)
+            if graph:
+                owners = np.arange(band.shape[0]).repeat(np.diff(band.indptr))
+                indices, values = band.indices.astype(np.int64), band.data
+            else:
+                last = min(k, band.shape[1] - 1)
+                limits = np.partition(band, last)[:, last] if k else radii[start : start + step]
+                owners, indices = np.nonzero(band <= limits[:, None])
+                values = band[owners, indices]
+            kept = np.full(len(values), True) if k else values <= radii[start + owners]
+            kept = np.flatnonzero(kept & ((indices != start + owners) | (queries is not None)))
+            order = kept[np.lexsort((values[kept], owners[kept]))]
+            counts = np.bincount(owners[kept], minlength=band.shape[0])
+            dtype = result_dtype(self.rows, queries or self.rows)
+            yield values[order].astype(dtype), indices[order], counts
+
+    def nearest(
+        self, queries: Checked | None, k: int, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        parts = []
+        for distances, indices, counts in self._entries(queries, k, None):
+            if counts.min() < k:
+                raise ValueError(
+                    f"{k} neighbors per samples are required, but some samples have only "
+                    f"{counts.min()} in the precomputed graph."
+                )
+            firsts = offsets_of(counts)[:-1, None] + np.arange(k)
+            parts.append((distances[firsts], indices[firsts]))
+        return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
+
+    def within(
+        self, queries: Checked | None, radii: np.ndarray, n_threads: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        bands = zip(*self._entries(queries, 0, radii), strict=True)
+        distances, indices, counts = map(np.concatenate, bands)
+        return distances, indices, offsets_of(counts)
+
+
+def foreign_distances(metric: Any, left: Matrix, right: Matrix, params: dict) -> np.ndarray:
+    from scipy.spatial.distance import cdist
+
+    if is_sparse(left) or is_sparse(right):
+        raise TypeError(f"The metric {metric!r} does not take sparse input.")
+    distances = cdist(left, right, metric, **params)
+    if np.isnan(distances).any():
+        raise ValueError(f"The metric {metric!r} gave NaN.")
+    return distances

@@ -1,0 +1,64 @@
+"""The k-d tree's arrays; `_native/tree.pxi` has the layout and the bound."""
+
+from typing import Any
+
+import numpy as np
+
+from fastpr._engine.bank import Measure
+from fastpr._engine.groups import offsets_of
+from fastpr._engine.rows import native_rows
+from fastpr._engine.runtime import core_for
+
+MEASURES = (Measure.SQUARED, Measure.ABSOLUTE, Measure.LARGEST)
+MAX_COLUMNS = 16
+SUBTREE_ROWS = 2**14  # a task splits so many rows all the way down
+QUERY_CELL_ROWS = 2**11  # queries that are this near each other share cached leaves
+LEAVES_PER_TASK = 256
+_ENTRY = np.dtype([("key", np.float64), ("index", np.int64)])
+
+
+def spatial_order(rows: np.ndarray, cell_rows: int, n_threads: int) -> np.ndarray:
+    """An order in which each aligned run of `cell_rows * 2**j` rows is a k-d cell."""
+    entries = np.empty(len(rows), _ENTRY)
+    entries["index"] = np.arange(len(rows))
+    splitting = core_for(rows.dtype).Splitting(native_rows(rows), entries)
+    band_rows = 1 << (len(rows) - 1).bit_length()
+    while band_rows > cell_rows:
+        whole = band_rows <= SUBTREE_ROWS and band_rows * n_threads < len(rows)
+        splitting.leaf_rows = cell_rows if whole else band_rows // 2
+        splitting.run(len(rows), band_rows, n_threads if len(rows) > 4096 else 1)
+        band_rows = splitting.leaf_rows
+    return entries["index"].copy()
+
+
+class Tree:
+    def __init__(self, rows: np.ndarray, n_threads: int):
+        core, width = core_for(rows.dtype), rows.shape[1]
+        self.core, self.order = core, spatial_order(rows, core.LEAF_ROWS, n_threads)
+        n_leaves = -(-len(rows) // core.LEAF_ROWS)
+        self.leaves = np.empty((n_leaves, width, core.LEAF_ROWS), rows.dtype)
+        corners = np.empty((n_leaves, width, 2), rows.dtype)
+        packing = core.Leaves(native_rows(rows), self.order, self.leaves, corners)
+        packing.run(n_leaves, LEAVES_PER_TASK, n_threads)
+
+        levels: list[np.ndarray] = []
+        counts, fanout = [], core.VECTOR_LANES
+        while not levels or len(corners) > 1:
+            counts.append(len(corners))
+            padded = corners.take(np.arange(-(-len(corners) // fanout) * fanout), 0, mode="clip")
+            nodes = padded.reshape(-1, fanout, width, 2)
+            levels.append(nodes.transpose(0, 2, 3, 1).reshape(-1, width, 2 * fanout))
+            corners = np.stack([nodes[..., 0].min(axis=1), nodes[..., 1].max(axis=1)], axis=-1)
+        self.boxes = np.ascontiguousarray(np.concatenate(levels))
+        self.counts = np.array(counts)
+        self.firsts = offsets_of(np.array([len(level) for level in levels]))[:-1]
+
+    def search(
+        self, collector: Any, queries: np.ndarray, measure: Measure, own: bool, n_threads: int
+    ) -> None:
+        """`own` says that the queries are the tree's rows."""
+        order = self.order if own else spatial_order(queries, QUERY_CELL_ROWS, n_threads)
+        descent = self.core.Descent(
+            self.order, self.leaves, self.boxes, self.firsts, self.counts, measure
+        )
+        descent.run(collector, native_rows(queries), order, n_threads)

@@ -1,0 +1,159 @@
+# Strips measured from dense rows.
+
+cdef enum:
+    # Summing in chunks keeps a panel's chunk in cache, and float32 rounding small.
+    DEPTH_CHUNK = 256
+
+
+cdef class Measured(Source):
+    """Rows to measure. Sums too small to trust are taken from `exact`, if given."""
+
+    cdef Rows left, right
+    cdef Exact exact
+    cdef real floor
+    cdef double power  # Minkowski's
+
+    def __init__(self, Recipe recipe, Rows left, Rows right, Exact exact, real floor):
+        self.recipe, self.left, self.right = recipe, left, right
+        self.exact, self.floor = exact, floor
+        self.power = 1 if exact is None else exact.power
+
+    cdef inline void recheck(
+        self, Work* work, Py_ssize_t r, Py_ssize_t lane, vec floor
+    ) noexcept nogil:
+        cdef real* sums = work.sums + r * work.width + lane
+        cdef unsigned doubtful = not_greater(load(sums), floor)
+        cdef int i
+        while doubtful:
+            i = lowest_bit(doubtful)
+            doubtful &= doubtful - 1
+            if lane + i < work.n_lanes:
+                sums[i] = self.exact.between(work.left_rows[r], work.right_rows[lane + i])
+
+
+cdef class Dense(Measured):
+    """Scratch holds panels: for each column in turn, the values of a tile's lanes."""
+
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+        cdef Py_ssize_t stride = panel_stride(width)
+        return (width + stride - 1) // stride * stride * self.right.n_columns * sizeof(real)
+
+    cdef void pack(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t v, i, depth = self.right.n_columns
+        cdef const real* rows[LANES]
+        for v in range(work.padded_lanes // LANES):
+            for i in range(LANES):
+                rows[i] = &self.right.values[work.right_rows[v * LANES + i] * depth]
+            pack_vector(rows, depth, panel_of(work, v, depth), panel_stride(work.width))
+
+    cdef void measure(self, Work* work, Py_ssize_t modality) noexcept nogil:
+        cdef Py_ssize_t r, v, start = self.recipe.column_offsets[modality]
+        cdef Py_ssize_t depth = self.recipe.column_offsets[modality + 1] - start
+        cdef const int64_t* columns = &self.recipe.columns[start]
+        cdef Measure measure = <Measure>self.recipe.measures[modality]
+        if measure == DOT or measure == JACCARD:
+            dense_strip(DOT, self, work, columns, depth - (measure == JACCARD))
+        elif measure == SQUARED:
+            dense_strip(SQUARED, self, work, columns, depth)
+        elif measure == ABSOLUTE:
+            dense_strip(ABSOLUTE, self, work, columns, depth)
+        elif measure == LARGEST:
+            dense_strip(LARGEST, self, work, columns, depth)
+        elif measure == UNEQUAL:
+            dense_strip(UNEQUAL, self, work, columns, depth)
+        elif measure == CHI_SQUARED:
+            dense_strip(CHI_SQUARED, self, work, columns, depth)
+        else:
+            dense_strip(MINKOWSKI, self, work, columns, depth)
+        if measure == JACCARD or measure == MINKOWSKI:
+            self.complete(work, measure)
+        if self.exact is not None:
+            for r in range(work.n_rows):
+                for v in range(work.padded_lanes // LANES):
+                    Measured.recheck(self, work, r, v * LANES, splat(self.floor))
+
+    cdef void complete(self, Work* work, Measure measure) noexcept nogil:
+        """Turn sums into distances. A power sum that has left the range becomes 0."""
+        cdef Py_ssize_t r, v, depth = self.left.n_columns
+        cdef Py_ssize_t last_column = (depth - 1) * panel_stride(work.width)
+        cdef real* sums
+        cdef vec total, sizes, low = splat(SMALLEST * 1e12)
+        for r in range(work.n_rows):
+            for v in range(work.padded_lanes // LANES):
+                sums = work.sums + r * work.width + v * LANES
+                total = load(sums)
+                if measure == JACCARD:
+                    sizes = splat(self.left.values[(work.left_rows[r] + 1) * depth - 1])
+                    sizes = sizes + load(panel_of(work, v, depth) + last_column) - total
+                    store(sums, (sizes - total) / vmax(sizes, splat(1)))
+                else:
+                    total = where_greater(splat(1) / low, total, total, splat(0))
+                    total = where_greater(total, low, total, splat(0))
+                    store(sums, positive_power(total, 1 / self.power))
+
+
+cdef void pack_vector(
+    const real** rows, Py_ssize_t depth, real* panel, Py_ssize_t stride
+) noexcept nogil:
+    """Write column k of LANES rows as the vector at `panel + k * stride`."""
+    cdef Py_ssize_t i, chunk, column
+    cdef vec square[LANES]
+    if depth < LANES:
+        for column in range(depth):
+            for i in range(LANES):
+                memcpy(panel + column * stride + i, rows[i] + column, sizeof(real))
+        return
+    for chunk in range((depth + LANES - 1) // LANES):
+        column = min(chunk * LANES, depth - LANES)  # the last chunk overlaps
+        for i in range(LANES):
+            square[i] = load(rows[i] + column)
+        transpose(square)
+        for i in range(LANES):
+            store(panel + (column + i) * stride, square[i])
+
+
+cdef inline Py_ssize_t panel_stride(Py_ssize_t width) noexcept nogil:
+    return min(width, <Py_ssize_t>PANEL)
+
+
+cdef inline real* panel_of(Work* work, Py_ssize_t v, Py_ssize_t n_columns) noexcept nogil:
+    """Where the block's v-th vector of lanes starts."""
+    cdef Py_ssize_t panel = v // TILE_VECTORS * n_columns * panel_stride(work.width)
+    return <real*>work.source_scratch + panel + v % TILE_VECTORS * LANES
+
+
+cdef inline void dense_strip(
+    Measure measure, Dense source, Work* work, const int64_t* columns, Py_ssize_t depth
+) noexcept nogil:
+    cdef const real* rows[MAX_STRIP]
+    cdef Py_ssize_t n_tiles = (work.n_rows + TILE_ROWS - 1) // TILE_ROWS
+    cdef Py_ssize_t n_vectors = work.padded_lanes // LANES
+    cdef Py_ssize_t n_chunks = (depth + DEPTH_CHUNK - 1) // DEPTH_CHUNK
+    cdef Py_ssize_t r, v, tile, chunk, start, count, stride = panel_stride(work.width)
+    cdef const real* panel
+    cdef real* out
+    cdef Py_ssize_t n_columns = source.left.n_columns
+    # Costly terms gain nothing from a wide tile, which would only swell the code.
+    cdef bint whole, cheap = measure != MINKOWSKI and measure != CHI_SQUARED
+    for r in range(n_tiles * TILE_ROWS):
+        rows[r] = &source.left.values[work.left_rows[r] * n_columns]
+    for chunk in range(n_chunks):
+        start = depth * chunk // n_chunks
+        count = depth * (chunk + 1) // n_chunks - start
+        v = 0
+        while v < n_vectors:
+            panel, whole = panel_of(work, v, n_columns), cheap and v + TILE_VECTORS <= n_vectors
+            for tile in range(n_tiles):
+                r = tile * TILE_ROWS
+                out = work.sums + r * work.width + v * LANES
+                if whole:
+                    dense_tile(
+                        measure, source.power, TILE_VECTORS, rows + r, panel, PANEL,
+                        columns + start, count, out, work.width, chunk > 0,
+                    )
+                else:
+                    dense_tile(
+                        measure, source.power, 1, rows + r, panel, stride,
+                        columns + start, count, out, work.width, chunk > 0,
+                    )
+            v += TILE_VECTORS if whole else 1

@@ -1,0 +1,192 @@
+# A k-d tree for few columns, laid out for vectors: a leaf is LEAF rows stored by column,
+# and a node has the bounding boxes of LANES children.
+#
+# A box's sum takes, in each column, the difference to the box's nearest point. No row in
+# the box has a smaller difference, and rounding keeps that order, so none has a smaller sum.
+
+cdef enum:
+    LEAF = 32
+    QUERIES_PER_TASK = 128
+
+LEAF_ROWS = LEAF
+
+
+cdef class Splitting(RowPass):
+    """Orders `entries` so that each aligned run of `leaf_rows * 2**j` rows is a k-d cell.
+
+    A pass takes bands of such a length, and splits each down to `leaf_rows`.
+    """
+
+    cdef Entry[::1] entries
+    cdef public Py_ssize_t leaf_rows
+
+    def __init__(self, Rows rows, entries):
+        self.rows, self.entries = rows, entries
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.split(&self.entries[start], stop - start, self.band_rows // 2)
+
+    cdef void split(self, Entry* entries, Py_ssize_t count, Py_ssize_t half) noexcept nogil:
+        cdef Py_ssize_t i, width = self.rows.n_columns
+        cdef const real* column
+        if half < self.leaf_rows:
+            return
+        if count > half:
+            column = &self.rows.values[self.widest_column(entries, count)]
+            for i in range(count):
+                entries[i].key = column[entries[i].index * width]
+            move_smallest_first(entries, count, half)
+            self.split(entries + half, count - half, half // 2)
+        self.split(entries, min(count, half), half // 2)
+
+    cdef Py_ssize_t widest_column(self, const Entry* entries, Py_ssize_t count) noexcept nogil:
+        """By a sample's mean deviation, which an outlier sways less than the range."""
+        cdef Py_ssize_t i, k, best = 0, width = self.rows.n_columns
+        cdef Py_ssize_t n_samples = min(count, 16 + count // 64), stride = count // n_samples
+        cdef const real* values = &self.rows.values[0]
+        cdef real mean, spread, widest = -1
+        for k in range(width):
+            mean = spread = 0
+            for i in range(n_samples):
+                mean += values[entries[i * stride].index * width + k]
+            mean /= n_samples
+            for i in range(n_samples):
+                spread += fabs(values[entries[i * stride].index * width + k] - mean)
+            if spread > widest:
+                best, widest = k, spread
+        return best
+
+
+cdef class Leaves(RowPass):
+    """Packs leaf i by column into `leaves[i]`, and its two corners into `corners[i]`."""
+
+    cdef const int64_t[::1] order
+    cdef real[:, :, ::1] leaves, corners
+
+    def __init__(self, Rows rows, order, leaves, corners):
+        self.rows, self.order, self.leaves, self.corners = rows, order, leaves, corners
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t leaf, i, k, row, width = self.rows.n_columns
+        cdef vec low, high
+        for leaf in range(start, stop):
+            for i in range(LEAF):
+                row = self.order[min(leaf * LEAF + i, self.order.shape[0] - 1)]
+                for k in range(width):
+                    self.leaves[leaf, k, i] = self.rows.values[row * width + k]
+            for k in range(width):
+                low = high = load(&self.leaves[leaf, k, 0])
+                for i in range(1, LEAF // LANES):
+                    low = vmin(low, load(&self.leaves[leaf, k, i * LANES]))
+                    high = vmax(high, load(&self.leaves[leaf, k, i * LANES]))
+                self.corners[leaf, k, 0] = -first_lane(spread_max(-low))
+                self.corners[leaf, k, 1] = first_lane(spread_max(high))
+
+
+cdef class Descent:
+    """Searches a tree. `boxes[firsts[level] + node]` has, by column, the children's two
+    corners; `counts[level]` is the number of those children. Level 0's are leaves.
+    """
+
+    cdef const int64_t[::1] order, firsts, counts, query_order
+    cdef const real[:, :, ::1] leaves, boxes
+    cdef Rows queries
+    cdef Collector collector
+    cdef Measure measure
+
+    def __init__(self, order, leaves, boxes, firsts, counts, Measure measure):
+        self.order, self.leaves, self.boxes = order, leaves, boxes
+        self.firsts, self.counts, self.measure = firsts, counts, measure
+
+    def run(self, Collector collector, Rows queries, query_order, int n_threads):
+        self.collector, self.queries, self.query_order = collector, queries, query_order
+        collector.in_order = False
+        cdef Py_ssize_t n_tasks = (len(query_order) - 1) // QUERIES_PER_TASK + 1
+        run_tasks(descent_task, <void*>self, n_tasks, n_threads, collector.list_bytes)
+
+    cdef void search(self, Py_ssize_t task, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t i, first = task * QUERIES_PER_TASK
+        cdef int64_t query
+        cdef Shortlist found
+        for i in range(first, min(first + QUERIES_PER_TASK, self.query_order.shape[0])):
+            query = self.query_order[i]
+            self.collector.open(&found, query, worker.scratch)
+            self.visit(
+                &found, &self.queries.values[query * self.queries.n_columns],
+                self.firsts.shape[0] - 1, 0,
+            )
+            self.collector.close(&found, 0)
+            if found.n_measured > 1000 and interrupted(worker):
+                return
+
+    cdef void visit(
+        self, Shortlist* found, const real* query, Py_ssize_t level, Py_ssize_t node
+    ) noexcept nogil:
+        cdef const real* box = &self.boxes[self.firsts[level] + node, 0, 0]
+        cdef Py_ssize_t k, child, n_children = self.counts[level] - node * LANES
+        cdef unsigned waiting = (1u << min(n_children, <Py_ssize_t>LANES)) - 1
+        cdef vec point, sums = splat(0)
+        cdef real bounds[LANES]
+        for k in range(self.queries.n_columns):
+            point = splat(query[k])
+            sums = self.add(
+                sums, point, vmin(vmax(point, load(box)), load(box + LANES))
+            )
+            box += 2 * LANES
+        store(bounds, sums)
+        while True:
+            waiting &= not_greater(sums, splat(found.limit))
+            if not waiting:
+                return
+            child = nearest_lane(bounds, waiting)
+            waiting &= ~(1u << child)
+            if level:
+                self.visit(found, query, level - 1, node * LANES + child)
+            else:
+                self.visit_leaf(found, query, node * LANES + child)
+
+    cdef void visit_leaf(
+        self, Shortlist* found, const real* query, Py_ssize_t leaf
+    ) noexcept nogil:
+        cdef const real* columns = &self.leaves[leaf, 0, 0]
+        cdef vec totals[LEAF]  # only one for each vector is used
+        cdef real sums[LEAF]
+        cdef Py_ssize_t i, k, v
+        cdef uint64_t passed = 0
+        for v in range(LEAF // LANES):
+            totals[v] = splat(0)
+        for k in range(self.queries.n_columns):
+            for v in range(LEAF // LANES):
+                totals[v] = self.add(
+                    totals[v], splat(query[k]), load(columns + k * LEAF + v * LANES)
+                )
+        for v in range(LEAF // LANES):
+            store(sums + v * LANES, totals[v])
+            passed |= <uint64_t>not_greater(totals[v], splat(found.limit)) << (v * LANES)
+        passed &= (<uint64_t>1 << min(self.order.shape[0] - leaf * LEAF, <Py_ssize_t>LEAF)) - 1
+        while passed:
+            i = lowest_bit(passed)
+            passed &= passed - 1
+            if not (self.collector.skip_self and self.order[leaf * LEAF + i] == found.query):
+                self.collector.admit(found, sums[i], self.order[leaf * LEAF + i])
+
+    cdef inline vec add(self, vec total, vec a, vec b) noexcept nogil:
+        if self.measure == SQUARED:
+            return step(SQUARED, 0, total, a, b)
+        if self.measure == ABSOLUTE:
+            return step(ABSOLUTE, 0, total, a, b)
+        return step(LARGEST, 0, total, a, b)
+
+
+cdef inline int nearest_lane(const real* bounds, unsigned lanes) noexcept nogil:
+    cdef int lane, best = lowest_bit(lanes)
+    lanes &= lanes - 1
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        best = lane if bounds[lane] < bounds[best] else best
+    return best
+
+
+cdef void descent_task(void* descent, Py_ssize_t task, Worker* worker) noexcept nogil:
+    (<Descent>descent).search(task, worker)
