@@ -18,6 +18,7 @@ install_subdir(
     '__pycache__',
     '_engine/__pycache__',
     '_solver/__pycache__',
+    'discriminant/__pycache__',
     'selective/__pycache__',
   ],
 )

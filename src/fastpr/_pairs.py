@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from fastpr._engine.rows import is_sparse
 from fastpr._native.voting import tally
 from fastpr._solver.duals import Duals, class_pairs
 
@@ -40,7 +41,10 @@ def set_support(model: Any, duals: Duals, labels: np.ndarray, intercepts: np.nda
 
 def pair_coefficients(dual_coef: np.ndarray, n_support: np.ndarray) -> Any:
     """`dual_coef_` as a vector, or as a CSR matrix of support vectors by pairs."""
-    n_classes = len(n_support)
+    n_classes, dual_coef = (
+        len(n_support),
+        dual_coef.toarray() if is_sparse(dual_coef) else dual_coef,
+    )
     if n_classes == 2:
         return np.ascontiguousarray(dual_coef[0])
     vectors, opponents = dual_coef.T.nonzero()
@@ -60,7 +64,7 @@ def _decisions(decide: Decide, n_rows: int, intercepts: np.ndarray) -> Iterator[
     for start in range(0, n_rows, step):
         decisions = decide(slice(start, min(start + step, n_rows)))
         decisions += intercepts
-        if not np.isfinite(decisions.sum()):
+        if not np.isfinite(decisions).all():
             raise ValueError("The kernel overflows on X; its values are too large.")
         yield decisions
 
@@ -75,7 +79,7 @@ def class_scores(model: Any, decide: Decide, n_rows: int, kind: str) -> np.ndarr
             parts.append(decisions)
         else:
             votes, scores = np.zeros((2, len(decisions), n_classes))
-            tally(decisions, votes, scores)
+            tally(np.ascontiguousarray(decisions), votes, scores)
             parts.append(votes if kind == "votes" else scores)
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 

@@ -53,7 +53,7 @@ def pairwise_distances(
     if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
         raise ValueError(f"With two tables, the metric {metric!r} needs its parameter VI or V.")
     measured, n_threads = find_metric(metric, params), thread_count(n_jobs)
-    left, right = check_pair(X, Y)
+    left, right = check_pair(X, Y, n_threads)
     out = check_out(out, (left, right))
     if measured is None:
         return deliver_bands(
@@ -95,7 +95,8 @@ def knn(
     indices : ndarray of shape (n_queries, k)
         Rows of `X`, ordered by float64 distance and then by index.
     """
-    rows, checked = check_pair(X, queries, "queries")
+    n_threads = thread_count(n_jobs)
+    rows, checked = check_pair(X, queries, n_threads, "queries")
     check_k(k, rows.matrix.shape[0], skip_self=queries is None)
     index = make_index(metric, params, rows)
-    return index.nearest(None if queries is None else checked, k, thread_count(n_jobs))
+    return index.nearest(None if queries is None else checked, k, n_threads)

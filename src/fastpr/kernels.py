@@ -8,7 +8,14 @@ import numpy as np
 from fastpr._engine.bank import KERNELS, Form, Kernel, named_kernel
 from fastpr._engine.foreign import foreign_distances
 from fastpr._engine.output import check_out, deliver, deliver_bands
-from fastpr._engine.rows import FLOAT64, alike, check_histograms, check_pair, directions, working_dtype
+from fastpr._engine.rows import (
+    FLOAT64,
+    alike,
+    check_histograms,
+    check_pair,
+    directions,
+    working_dtype,
+)
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.source import measured_source
 
@@ -52,8 +59,9 @@ def pairwise_kernels(
     ndarray of shape (n_x, n_y)
         float32 if both inputs are, else float64.
     """
-    left, right = check_pair(X, Y)
-    out, n_threads = check_out(out, (left, right)), thread_count(n_jobs)
+    n_threads = thread_count(n_jobs)
+    left, right = check_pair(X, Y, n_threads)
+    out = check_out(out, (left, right))
     if callable(metric):
         return deliver_bands(
             lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out

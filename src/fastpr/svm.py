@@ -1,32 +1,34 @@
 """The support vector classifier."""
 
 import warnings
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
+from fastpr._engine.affine import linear_decisions
 from fastpr._engine.bank import named_kernel
 from fastpr._engine.opaque import call_pairwise
 from fastpr._engine.rows import FLOAT64, alike, is_sparse, working_dtype
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.source import measured_source
-from fastpr._engine.statistics import overall_variance
+from fastpr._engine.statistics import column_moments, scale_gamma
+from fastpr._estimator import Estimator
 from fastpr._pairs import Decide, class_scores, pair_coefficients, set_support, winners
 from fastpr._progress import progress
 from fastpr._solver import single
 from fastpr._solver.duals import pair_duals
-from fastpr._solver.linear import linear_decisions
 from fastpr._validation import check_input, check_targets
 
 
-class SVC(ClassifierMixin, BaseEstimator):
+class SVC(ClassifierMixin, Estimator):
     """C-support vector classification, one class against one.
 
     A replacement for `sklearn.svm.SVC`, with the same parameters, attributes and signs. For
@@ -170,7 +172,7 @@ class SVC(ClassifierMixin, BaseEstimator):
         -------
         self
         """
-        self._validate_params()
+        self._begin_fit()
         n_threads, cache_bytes = thread_count(self.n_jobs), self.cache_size * 2**20
         if not callable(self.kernel):
             checked = check_input(self, X, reset=True, sparse=self.kernel != "precomputed")
@@ -203,7 +205,7 @@ class SVC(ClassifierMixin, BaseEstimator):
                 max_steps=np.inf if self.max_iter == -1 else self.max_iter,
                 shrinking=self.shrinking,
                 report=report,
-                hard_margin=self.C == np.inf,
+                hard_margin=np.inf == self.C,
             )
 
         self.classes_, self.class_weight_ = targets.classes, targets.class_weights
@@ -217,6 +219,7 @@ class SVC(ClassifierMixin, BaseEstimator):
             self._coef = -coef if len(self.classes_) == 2 else coef
         set_support(self, duals, targets.labels, intercepts)
         self._keep_support(X)
+        self._warm("_pair_coef")
         self._warn_if_short(solution.violation)
         return self
 
@@ -225,11 +228,9 @@ class SVC(ClassifierMixin, BaseEstimator):
             return float(self.gamma)
         if self.gamma == "auto":
             return 1 / X.shape[1]
-        variance = overall_variance(X, weights)
-        return 1 / (X.shape[1] * variance) if variance else 1.0
+        return scale_gamma(*column_moments(X, weights))
 
     def _keep_support(self, X: Any) -> None:
-        self._pair_coef = pair_coefficients(self.dual_coef_, self.n_support_)
         self.support_vectors_ = np.empty((0, 0))
         if callable(self.kernel):
             self._support_objects = _safe_indexing(X, self.support_)
@@ -238,6 +239,10 @@ class SVC(ClassifierMixin, BaseEstimator):
             if is_sparse(X):
                 self.support_vectors_ = csr_matrix(self.support_vectors_)
                 self.dual_coef_ = csr_matrix(self.dual_coef_)
+
+    @cached_property
+    def _pair_coef(self) -> Any:
+        return pair_coefficients(self.dual_coef_, self.n_support_)
 
     def _warn_if_short(self, violation: float) -> None:
         self.fit_status_ = int(violation >= self.tol)
@@ -302,12 +307,16 @@ class SVC(ClassifierMixin, BaseEstimator):
                 return (X[rows, self.support_] @ self._pair_coef).reshape(n_rows, n_pairs)
             if callable(self.kernel):
                 objects = _safe_indexing(X, np.arange(rows.start, rows.stop))
-                values = call_pairwise(self.kernel, objects, self._support_objects, "The kernel")
+                values = call_pairwise(
+                    self.kernel, objects, self._support_objects, "The kernel"
+                )
                 return (values @ self._pair_coef).reshape(n_rows, n_pairs)
             dtype = working_dtype(checked) if self._float32 else FLOAT64
             queries = X if n_rows == X.shape[0] else X[rows]
             tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-            source = measured_source(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
+            source = measured_source(
+                *alike(self.support_vectors_, queries, dtype), tile, n_threads
+            )
             decisions = np.zeros((n_rows, n_pairs))
             source.add_combinations(decisions, self._pair_coef)
             return decisions

@@ -30,9 +30,13 @@ class Layout(NamedTuple):
     sparse: bool
     scale: float
 
-    def prepare(self, metric: Metric, table: Checked, n_threads: int, is_query: bool) -> Prepared:
+    def prepare(
+        self, metric: Metric, table: Checked, n_threads: int, is_query: bool
+    ) -> Prepared:
         matrix = converted(table.matrix, self.dtype, self.sparse)
-        return metric.prepare(matrix if self.scale == 1 else matrix * self.scale, n_threads, is_query)
+        return metric.prepare(
+            matrix if self.scale == 1 else matrix * self.scale, n_threads, is_query
+        )
 
 
 def refuse_sparse(metric: Metric, *tables: Checked) -> None:
@@ -46,7 +50,9 @@ def layout_for(metric: Metric, left: Checked, right: Checked) -> Layout:
     refuse_sparse(metric, left, right)
     dtype, scale = FLOAT64 if metric.needs_float64 else working_dtype(left, right), 1.0
     largest = max(left.largest, right.largest)
-    extreme = largest > FLOAT64_RANGE[1] or min(left.smallest, right.smallest) < FLOAT64_RANGE[0]
+    extreme = (
+        largest > FLOAT64_RANGE[1] or min(left.smallest, right.smallest) < FLOAT64_RANGE[0]
+    )
     if extreme and (metric.measure, metric.form) == (Measure.SQUARED, Form.ROOT):
         # A power of two changes no digit, and keeps the squares in range.
         scale = 2.0 ** min(490 - int(np.frexp(largest)[1]), 1000)
@@ -92,7 +98,9 @@ class Comparison:
         doubtful = floor > 0 or self.left.marked or self.right.marked
         doubtful |= kernel.measure == Measure.MINKOWSKI or is_sparse(self.left.proxy)
         exact = self.exact if doubtful else None
-        return measured_source(self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor)
+        return measured_source(
+            self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor
+        )
 
     def exact_growth(self) -> float:
         """A bound on the relative rounding error of the root of an exact sum."""

@@ -25,8 +25,8 @@ class Foreign:
     def _check_given(self, distances: Matrix) -> None:
         if distances.shape[1] != self.rows.matrix.shape[0]:
             raise ValueError(
-                f"Precomputed distances need a column for each of the {self.rows.matrix.shape[0]} "
-                f"reference rows, but have shape {distances.shape}."
+                "Precomputed distances need a column for each of the "
+                f"{self.rows.matrix.shape[0]} reference rows, but have shape {distances.shape}."
             )
         if stored_values(distances).min(initial=0) < 0:
             raise ValueError("Negative values in data passed to a precomputed distance matrix.")
@@ -54,12 +54,12 @@ class Foreign:
             kept = np.flatnonzero(kept & ((indices != start + owners) | (queries is not None)))
             order = kept[np.lexsort((values[kept], owners[kept]))]
             counts = np.bincount(owners[kept], minlength=band.shape[0])
-            dtype = result_dtype(self.rows, queries or self.rows)
-            yield values[order].astype(dtype), indices[order], counts
+            yield values[order], indices[order], counts
 
     def nearest(
-        self, queries: Checked | None, k: int, n_threads: int
+        self, queries: Checked | None, k: int, n_threads: int, dtype: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
+        dtype = dtype or result_dtype(self.rows, queries or self.rows)
         parts = []
         for distances, indices, counts in self._entries(queries, k, None):
             if counts.min() < k:
@@ -68,7 +68,7 @@ class Foreign:
                     f"{counts.min()} in the precomputed graph."
                 )
             firsts = offsets_of(counts)[:-1, None] + np.arange(k)
-            parts.append((distances[firsts], indices[firsts]))
+            parts.append((distances[firsts].astype(dtype), indices[firsts]))
         return np.vstack([part[0] for part in parts]), np.vstack([part[1] for part in parts])
 
     def within(
@@ -76,7 +76,8 @@ class Foreign:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         bands = zip(*self._entries(queries, 0, radii), strict=True)
         distances, indices, counts = map(np.concatenate, bands)
-        return distances, indices, offsets_of(counts)
+        dtype = result_dtype(self.rows, queries or self.rows)
+        return distances.astype(dtype), indices, offsets_of(counts)
 
 
 def foreign_distances(metric: Any, left: Matrix, right: Matrix, params: dict) -> np.ndarray:

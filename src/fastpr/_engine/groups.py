@@ -16,6 +16,9 @@ class Groups(NamedTuple):
     def sizes(self) -> np.ndarray:
         return self.stops - self.starts
 
+    def some(self, groups: slice) -> "Groups":
+        return Groups(self.rows, self.starts[groups], self.stops[groups])
+
     def at(self, positions: slice) -> np.ndarray:
         if self.rows is None:
             return np.arange(positions.start, positions.stop)

@@ -11,36 +11,13 @@ from fastpr._engine.comparison import Comparison, Layout, layout_for, refuse_spa
 from fastpr._engine.groups import Groups, bands, offsets_of, whole
 from fastpr._engine.memory import require_memory
 from fastpr._engine.metrics import Metric, Prepared
-from fastpr._engine.rows import FLOAT32, Checked, is_sparse, result_dtype
+from fastpr._engine.planning import choose_method
+from fastpr._engine.rows import FLOAT32, Checked, result_dtype
 from fastpr._engine.runtime import core_for
 
 SHARD_ROWS = 4096  # fewer than this are not worth a thread and a merge
 BATCH_QUERIES = 2**18  # which bounds the memory for their prepared copies
 STRIP_TILES = 8
-
-
-def choose_method(rows: Prepared, measure: Measure, n_queries: int, k: int, built: Any) -> str:
-    """The cheapest of "scan", "codes" and "tree", by costs in vector multiply-adds."""
-    if is_sparse(rows.proxy) or rows.marked:
-        return "scan"
-    (n_rows, width), core = rows.proxy.shape, core_for(rows.proxy.dtype)
-
-    def scan(lanes: int, depth: float) -> float:
-        return n_rows * -(-n_queries // lanes) * (depth + 3) + n_queries * hits * 60
-
-    hits = k * np.log(2 + n_rows / k)
-    costs = {"scan": scan(core.VECTOR_LANES, width)}
-    if core.CODE_GAIN and measure == Measure.SQUARED and 4 < width <= codes.MAX_COLUMNS:
-        costs["codes"] = scan(core_for(FLOAT32).VECTOR_LANES, 1 + width / core.CODE_GAIN)
-        costs["codes"] += n_queries * (hits * 60 + k * width * 4) + 1e5
-        if "codes" not in built:
-            costs["codes"] += n_rows * (100 + 40 * width / core.VECTOR_LANES) + 2e6
-    if measure in tree.MEASURES and width <= tree.MAX_COLUMNS:
-        visited = min(n_rows, (k ** (1 / width) + 0.9 * 32 ** (1 / width)) ** width * 1.5)
-        costs["tree"] = n_queries * (visited * (2 + 6 * width / core.VECTOR_LANES) + 250 * k)
-        if "tree" not in built:
-            costs["tree"] += n_rows * 45 * np.log2(2 + n_rows / 32) + 1e6
-    return min(costs, key=costs.__getitem__)
 
 
 class Index:
@@ -57,9 +34,10 @@ class Index:
         self._filter(built, self.rows.matrix.shape[0], k, n_threads)
 
     def nearest(
-        self, queries: Checked | None, k: int, n_threads: int
+        self, queries: Checked | None, k: int, n_threads: int, dtype: Any = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each query's k nearest rows; without queries, each row's k nearest other rows."""
+        dtype = dtype or result_dtype(self.rows, queries or self.rows)
         n_queries = (queries or self.rows).matrix.shape[0]
         require_memory(20 * n_queries * k, f"{n_queries} x {k} neighbours")
         parts = []
@@ -67,9 +45,11 @@ class Index:
             method = self._filter(built, n_queries, k, n_threads)
             found = self._nearest(method, comparison, queries is None, k, n_threads)
             parts.append((self._scaled(found[0], comparison), found[1]))
-        distances, indices = parts[0] if len(parts) == 1 else map(np.vstack, zip(*parts, strict=True))
+        distances, indices = (
+            parts[0] if len(parts) == 1 else map(np.vstack, zip(*parts, strict=True))
+        )
         with np.errstate(over="ignore"):
-            return distances.astype(result_dtype(self.rows, queries or self.rows), copy=False), indices
+            return distances.astype(dtype, copy=False), indices
 
     def within(
         self, queries: Checked | None, radii: np.ndarray, n_threads: int
@@ -115,7 +95,11 @@ class Index:
         n_queries = table.matrix.shape[0]
         step = n_queries if queries is None else BATCH_QUERIES
         for start in range(0, n_queries, step):
-            batch = table if step >= n_queries else table._replace(matrix=table.matrix[start : start + step])
+            batch = (
+                table
+                if step >= n_queries
+                else table._replace(matrix=table.matrix[start : start + step])
+            )
             prepared = built["rows"]
             if queries is not None or self.metric.measure == Measure.DOT:
                 prepared = layout.prepare(self.metric, batch, n_threads, True)
@@ -165,7 +149,11 @@ class Index:
         method = None if comparison.right.marked else method
         core = self._core(method, comparison)
         # With too few queries to occupy the threads, the rows are divided instead.
-        n_shards = 1 if isinstance(method, tree.Tree) else n_threads // -(-n_queries // core.PANEL_LANES)
+        n_shards = (
+            1
+            if isinstance(method, tree.Tree)
+            else n_threads // -(-n_queries // core.PANEL_LANES)
+        )
         shards = bands(n_rows, max(SHARD_ROWS, 2 * k, -(-n_rows // max(n_shards, 1))))
         shape = (len(shards.starts), n_queries, k)
         distances, indices = np.empty(shape), np.empty(shape, np.int64)
@@ -182,7 +170,9 @@ class Index:
         if len(failed):
             rest = replace(comparison, right=_some_rows(comparison.right, failed))
             found = self._nearest(None, rest, False, k + skip_self, n_threads)
-            distances[failed], indices[failed] = without_self(*found, failed) if skip_self else found
+            distances[failed], indices[failed] = (
+                without_self(*found, failed) if skip_self else found
+            )
         return distances, indices
 
 

@@ -4,7 +4,7 @@ Each says what `Exact` measures, and which *proxy* rows give the tile nearly the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
@@ -82,7 +82,7 @@ class InnerProduct(Metric):
     longest: float = 1.0
 
     def for_rows(self, rows: Matrix) -> Metric:
-        return InnerProduct(self.measure, longest=float(_lengths(rows).max()) or 1.0)
+        return replace(self, longest=float(_lengths(rows).max()) or 1.0)
 
     def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
         lengths = _lengths(matrix, n_threads)
@@ -131,7 +131,7 @@ class Mahalanobis(Metric):
                 f"The metric is for {whitener.shape[1]} columns, but X has {rows.shape[1]}."
             )
         centre = np.median(rows[:: 1 + len(rows) // 64], axis=0).astype(np.float64)
-        return Mahalanobis(self.measure, self.form, 1.0, False, True, whitener, centre)
+        return replace(self, whitener=whitener, centre=centre)
 
     def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
         assert self.whitener is not None
@@ -181,7 +181,9 @@ def _mahalanobis(VI: Any = None, V: Any = None, diagonal: bool = False) -> Metri
         whitener = _matrix_root(VI, 0.5, "VI")
     elif V is not None:
         whitener = _matrix_root(np.diag(V) if diagonal else V, -0.5, "V")
-    return Mahalanobis(Measure.MAHALANOBIS, Form.ROOT, whitener=whitener, diagonal=diagonal)
+    return Mahalanobis(
+        Measure.MAHALANOBIS, Form.ROOT, needs_float64=True, whitener=whitener, diagonal=diagonal
+    )
 
 
 METRICS: dict[str, Callable[..., Metric]] = {

@@ -39,8 +39,23 @@ def refuse_masked(table: Any, name: str) -> None:
         raise ValueError(f"{name} has masked values; fill them or drop their rows.")
 
 
-def check_rows(table: Any, name: str = "X") -> Checked:
+def check_rows(table: Any, name: str = "X", n_threads: int = 1) -> Checked:
     """Validate a table. The result may share memory with it, and must not be written."""
+    matrix = as_matrix(table, name)
+    values, core = stored_values(matrix), core_for(matrix.dtype)
+    if len(values) < 8 * PASS_VALUES:
+        smallest, largest = core.magnitudes(values)
+    else:
+        bands = np.empty((-(-len(values) // (4 * PASS_VALUES)), 2))
+        core.Magnitudes(values, bands).run(len(values), 4 * PASS_VALUES, n_threads)
+        smallest, largest = float(bands[:, 0].min()), float(bands[:, 1].max())
+    if largest != largest:
+        raise ValueError(f"{name} contains {'NaN' if np.isnan(values).any() else 'infinity'}.")
+    return Checked(matrix, smallest, largest)
+
+
+def as_matrix(table: Any, name: str = "X") -> Matrix:
+    """All of `check_rows` but the pass that looks for NaN and infinity."""
     refuse_masked(table, name)
     if not is_sparse(table):
         table = np.asarray(table)
@@ -55,14 +70,9 @@ def check_rows(table: Any, name: str = "X") -> Checked:
         raise ValueError(f"{name} must hold real numbers, but has dtype {table.dtype}.")
     dtype = FLOAT32 if table.dtype.type is np.float32 else FLOAT64
     try:
-        matrix = to_csr(table, dtype) if is_sparse(table) else to_dense(table, dtype)
+        return to_csr(table, dtype) if is_sparse(table) else to_dense(table, dtype)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a valid table of numbers: {error}") from error
-    values = stored_values(matrix)
-    smallest, largest = core_for(dtype).magnitudes(values)
-    if largest != largest:
-        raise ValueError(f"{name} contains {'NaN' if np.isnan(values).any() else 'infinity'}.")
-    return Checked(matrix, smallest, largest)
 
 
 def check_histograms(matrix: Matrix, name: str) -> None:
@@ -110,12 +120,12 @@ def working_dtype(*tables: Checked) -> np.dtype:
     return FLOAT32 if min(lengths, default=0) <= MAX_SPARSE_FLOAT32 else FLOAT64
 
 
-def check_pair(X: Any, Y: Any, y_name: str = "Y") -> tuple[Checked, Checked]:
+def check_pair(X: Any, Y: Any, n_threads: int, y_name: str = "Y") -> tuple[Checked, Checked]:
     """Validate two tables of the same width; None stands for the first again."""
-    left = check_rows(X)
+    left = check_rows(X, "X", n_threads)
     if Y is None or Y is X:
         return left, left
-    right = check_rows(Y, y_name)
+    right = check_rows(Y, y_name, n_threads)
     if left.matrix.shape[1] != right.matrix.shape[1]:
         raise ValueError(
             f"X has {left.matrix.shape[1]} columns, but {y_name} has {right.matrix.shape[1]}."
@@ -159,6 +169,11 @@ def take_columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
     taken = matrix[:, columns]
     taken.sort_indices()
     return taken
+
+
+def sample_rows(matrix: np.ndarray, count: int) -> np.ndarray:
+    """Rows from all over the matrix, and the same ones every time."""
+    return matrix[np.arange(count) * 2654435761 % len(matrix)]
 
 
 def transposed(matrix: Matrix) -> Matrix:

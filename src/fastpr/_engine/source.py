@@ -53,6 +53,16 @@ class Source:
     def core(self) -> Any:
         return core_for(self.dtype)
 
+    @property
+    def n_kernels(self) -> int:
+        """In the bank, selected or not."""
+        return len(self.bank.forms)
+
+    @property
+    def unit_diagonals(self) -> np.ndarray:
+        """By kernel of the bank, whether it is known to be 1 between a row and itself."""
+        return self.bank.forms == Form.DECAY
+
     def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
         """The same rows under other kernels of the bank, which must be in its order."""
         modalities, offsets = self.bank.modalities[kernels], self.bank.column_offsets
@@ -123,7 +133,9 @@ class Source:
         n_left, n_right = out.shape
         if first_row == 0 and (n_left <= BAND_ROWS[0] or (self._mirrors and n_left == n_right)):
             right = whole(n_right)
-            self.store(out.reshape(-1), _FIRST, right if n_left == n_right else whole(n_left), right)
+            self.store(
+                out.reshape(-1), _FIRST, right if n_left == n_right else whole(n_left), right
+            )
             return out
         # Cheap values go in thin bands, so each page is filled while it is still in cache.
         band_rows = min(BAND_ROWS[0] * (1 + int(self.cost) // 32), BAND_ROWS[1])

@@ -10,25 +10,24 @@ from fastpr._engine.rows import native_rows
 from fastpr._engine.runtime import core_for
 
 MEASURES = (Measure.SQUARED, Measure.ABSOLUTE, Measure.LARGEST)
-MAX_COLUMNS = 16
+MAX_COLUMNS = 32
 SUBTREE_ROWS = 2**14  # a task splits so many rows all the way down
 QUERY_CELL_ROWS = 2**11  # queries that are this near each other share cached leaves
 LEAVES_PER_TASK = 256
-_ENTRY = np.dtype([("key", np.float64), ("index", np.int64)])
 
 
 def spatial_order(rows: np.ndarray, cell_rows: int, n_threads: int) -> np.ndarray:
     """An order in which each aligned run of `cell_rows * 2**j` rows is a k-d cell."""
-    entries = np.empty(len(rows), _ENTRY)
-    entries["index"] = np.arange(len(rows))
-    splitting = core_for(rows.dtype).Splitting(native_rows(rows), entries)
+    order = np.arange(len(rows))
+    scratch = np.empty_like(order), np.empty(len(rows), np.uint8)
+    splitting = core_for(rows.dtype).Splitting(native_rows(rows), order, *scratch)
     band_rows = 1 << (len(rows) - 1).bit_length()
     while band_rows > cell_rows:
         whole = band_rows <= SUBTREE_ROWS and band_rows * n_threads < len(rows)
         splitting.leaf_rows = cell_rows if whole else band_rows // 2
         splitting.run(len(rows), band_rows, n_threads if len(rows) > 4096 else 1)
         band_rows = splitting.leaf_rows
-    return entries["index"].copy()
+    return order
 
 
 class Tree:
@@ -45,7 +44,9 @@ class Tree:
         counts, fanout = [], core.VECTOR_LANES
         while not levels or len(corners) > 1:
             counts.append(len(corners))
-            padded = corners.take(np.arange(-(-len(corners) // fanout) * fanout), 0, mode="clip")
+            padded = corners.take(
+                np.arange(-(-len(corners) // fanout) * fanout), 0, mode="clip"
+            )
             nodes = padded.reshape(-1, fanout, width, 2)
             levels.append(nodes.transpose(0, 2, 3, 1).reshape(-1, width, 2 * fanout))
             corners = np.stack([nodes[..., 0].min(axis=1), nodes[..., 1].max(axis=1)], axis=-1)

@@ -1,68 +1,111 @@
 # Rows rounded to bytes, whose distances cost a quarter as much. `fastpr._engine.codes` has
 # the bound that makes them a filter.
 
+cdef enum:
+    MAX_CODED = 4096  # columns, which keeps every sum of codes exact
+
+MAX_CODED_COLUMNS = MAX_CODED
+
+
+cdef inline real clip_row(real* row, Py_ssize_t n_vectors, real bound) noexcept nogil:
+    """Returns the norm of what was taken off."""
+    cdef vec value, inside, lost = splat(0)
+    cdef Py_ssize_t v
+    for v in range(n_vectors):
+        value = load(row + v * LANES)
+        inside = vmin(vmax(value, splat(-bound)), splat(bound))
+        lost = vfma(value - inside, value - inside, lost)
+        store(row + v * LANES, inside)
+    return sqrt(lane_sum(lost))
+
+
+cdef inline void mix_halves(const real* row, real* out, Py_ssize_t half) noexcept nogil:
+    """An orthogonal map that, repeated, spreads each column over all. It writes past the end."""
+    cdef vec a, b
+    cdef Py_ssize_t v
+    for v in range(whole_vectors(half) // LANES):
+        a = load(row + v * LANES) * splat(M_SQRT1_2)
+        b = load(row + half + v * LANES) * splat(M_SQRT1_2)
+        store(out + 2 * v * LANES, zip_low(a + b, a - b))
+        store(out + (2 * v + 1) * LANES, zip_high(a + b, a - b))
+
+
 cdef class Coding(RowPass):
-    """Rounds `(row - centre) * scales` to whole numbers t within MAX_CODE of zero.
+    """Rounds `(row - centre) * scales`, mixed `n_stages` times, to whole numbers t.
 
     A row of `words` gets the bytes t + MAX_CODE, or -t for a query, and then a bias, so that
     the byte tile sums to at most 1 below |t - t'|^2 / 2. `errors` gets the norms of what
-    rounding and what clipping changed. `centre` and `scales` are padded with zeros.
+    rounding and what clipping changed. `centre` and `scales` are padded by a vector.
     """
 
     cdef const real[::1] centre, scales
     cdef int32_t[:, ::1] words
     cdef double[:, ::1] errors
+    cdef int n_stages
     cdef bint is_query
 
-    def __init__(self, Rows rows, centre, scales, words, errors, is_query):
-        self.rows, self.centre, self.scales = rows, centre, scales
+    def __init__(self, Rows rows, centre, scales, n_stages, words, errors, is_query):
+        assert rows.n_columns <= MAX_CODED
+        self.rows, self.centre, self.scales, self.n_stages = rows, centre, scales, n_stages
         self.words, self.errors, self.is_query = words, errors, is_query
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t i, k, v, width = self.rows.n_columns, depth = self.words.shape[1] - 1
-        cdef Py_ssize_t whole = width // LANES, n_values = self.rows.values.shape[0]
-        cdef vec magic = splat(1.5 * (1LL << MANTISSA_BITS))
-        cdef vec sign = splat(-1 if self.is_query else 1)
-        cdef vec offset = splat(0 if self.is_query else MAX_CODE)
-        cdef vec value, inside, code, rounding, clipping, squares, total
-        cdef uint8_t tail_codes[LANES + 4]
-        cdef real lanes[LANES]
-        cdef const real* row
-        cdef uint8_t* codes
-        cdef int64_t bias
-        memset(tail_codes, 0, sizeof(tail_codes))
+        cdef real buffers[2][MAX_CODED + 4 * LANES]
+        cdef Py_ssize_t i, stage, size = 4 * (self.words.shape[1] - 1)
+        cdef Py_ssize_t n_vectors = whole_vectors(size) // LANES
+        cdef real* row
+        for i in range(2):
+            memset(buffers[i], 0, (size + 4 * LANES) * sizeof(real))
         for i in range(start, stop):
-            row, codes = &self.rows.values[i * width], <uint8_t*>&self.words[i, 0]
-            rounding = clipping = squares = total = splat(0)
+            self.place(i, buffers[0])
+            self.errors[1, i] = 0
+            if self.n_stages:  # an outlier's rounding errors must not grow without bound
+                self.errors[1, i] = clip_row(buffers[0], n_vectors, MAX_CODE * sqrt(size))
+            for stage in range(self.n_stages):
+                mix_halves(buffers[stage % 2], buffers[1 - stage % 2], size // 2)
+            row = buffers[self.n_stages % 2]
+            if size % LANES:
+                store(row + size, splat(0))
+            self.errors[1, i] += clip_row(row, n_vectors, MAX_CODE)
+            self.round(i, row, size)
+
+    cdef inline void place(self, Py_ssize_t i, real* out) noexcept nogil:
+        cdef Py_ssize_t k, v, width = self.rows.n_columns
+        cdef const real* row = &self.rows.values[i * width]
+        cdef vec value, scale
+        if i * width + whole_vectors(width) > self.rows.values.shape[0]:
+            for k in range(width):
+                out[k] = (row[k] - self.centre[k]) * self.scales[k]
+        else:
             for v in range(whole_vectors(width) // LANES):
-                if i * width + (v + 1) * LANES <= n_values:
-                    value = load(row + v * LANES)
-                else:
-                    for k in range(LANES):
-                        lanes[k] = row[min(v * LANES + k, width - 1)]
-                    value = load(lanes)
-                value = (value - load(&self.centre[v * LANES])) * load(&self.scales[v * LANES])
-                value = where_greater(load(&self.scales[v * LANES]), splat(0), value, splat(0))
-                inside = vmin(vmax(value, splat(-<double>MAX_CODE)), splat(MAX_CODE))
-                code = (inside + magic) - magic
-                rounding = vfma(inside - code, inside - code, rounding)
-                clipping = vfma(value - inside, value - inside, clipping)
-                squares, total = vfma(code, code, squares), total + code
-                store_bytes(
-                    codes + v * LANES if v < whole else &tail_codes[0], vfma(code, sign, offset)
-                )
-            for k in range(whole * LANES, 4 * depth):
-                codes[k] = tail_codes[k - whole * LANES]
-            store(lanes, squares)
-            bias = 0
-            for k in range(LANES):
-                bias += <int32_t>lanes[k]
-            bias //= 2
-            if self.is_query:
-                bias += MAX_CODE * <int64_t>lane_sum(total)
-            self.words[i, depth] = bias
-            self.errors[0, i] = sqrt(lane_sum(rounding))
-            self.errors[1, i] = sqrt(lane_sum(clipping))
+                scale = load(&self.scales[v * LANES])
+                value = (load(row + v * LANES) - load(&self.centre[v * LANES])) * scale
+                store(out + v * LANES, where_greater(vabs(scale), splat(0), value, splat(0)))
+        if width % 4:
+            for k in range(width, width + 3):
+                out[k] = 0
+
+    cdef inline void round(self, Py_ssize_t i, const real* row, Py_ssize_t size) noexcept nogil:
+        cdef uint8_t codes[MAX_CODED + LANES]
+        cdef real lanes[LANES]
+        cdef vec magic = splat(1.5 * (1LL << MANTISSA_BITS))
+        cdef vec value, code, lost = splat(0), squares = splat(0), total = splat(0)
+        cdef Py_ssize_t v
+        cdef int32_t bias = 0
+        for v in range(whole_vectors(size) // LANES):
+            value = load(row + v * LANES)
+            code = (value + magic) - magic
+            lost = vfma(value - code, value - code, lost)
+            squares, total = vfma(code, code, squares), total + code
+            store_bytes(codes + v * LANES, -code if self.is_query else code + splat(MAX_CODE))
+        memcpy(&self.words[i, 0], codes, size)
+        store(lanes, squares)
+        for v in range(LANES):
+            bias += <int32_t>lanes[v]
+        bias //= 2
+        if self.is_query:
+            bias += MAX_CODE * <int32_t>lane_sum(total)
+        self.words[i, size // 4], self.errors[0, i] = bias, sqrt(lane_sum(lost))
 
 
 cdef class Coded(Dense):

@@ -1,6 +1,6 @@
 """Everything that is compiled once for each vector path and floating-point type."""
 
-from libc.math cimport INFINITY, NAN, fabs, sqrt
+from libc.math cimport INFINITY, M_SQRT1_2, NAN, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcpy, memset
@@ -31,6 +31,7 @@ include "nearest.pxi"
 include "within.pxi"
 include "tree.pxi"
 include "linear.pxi"
+include "scores.pxi"
 include "moments.pxi"
 include "cholesky.pxi"
 include "smo.pxi"

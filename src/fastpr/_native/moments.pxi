@@ -1,57 +1,52 @@
-# Weighted means and variances of columns.
+# Weighted sums of columns by class, in one pass.
 
-def column_moments(
-    Rows rows,
-    const double[::1] shares,
-    double[::1] means,
-    double[::1] variances,
-    double[::1] origins,
-):
-    """Fill `means` and `variances`. All three outputs must be zero; `shares` sums to 1."""
-    cdef Py_ssize_t i, k, first = 0, width = rows.n_columns
-    cdef const real* values
-    cdef double share, offset
-    with nogil:
-        # Measuring from a row of the data makes a constant column's deviations exactly 0.
-        while shares[first] == 0:
-            first += 1
-        add_row(&origins[0], rows, first, 1)
-        if rows.sparse:
-            sparse_moments(rows, shares, means, variances, origins)
-        else:
-            for i in range(shares.shape[0]):
-                values, share = &rows.values[i * width], shares[i]
-                for k in range(width):
-                    means[k] += share * (values[k] - origins[k])
-            for k in range(width):
-                means[k] += origins[k]
-            for i in range(shares.shape[0]):
-                values, share = &rows.values[i * width], shares[i]
-                for k in range(width if share else 0):
-                    offset = values[k] - means[k]
-                    variances[k] += share * offset * offset
+cdef class Moments(RowPass):
+    """Adds deviations from each class's origin into `sums[band, class]`.
 
+    Its three rows take the deviations, their squares and, for sparse input, the weight of
+    the rows that store each column. `totals[band, class]` takes the weight of all rows.
+    """
 
-cdef void sparse_moments(
-    Rows rows,
-    const double[::1] shares,
-    double[::1] means,
-    double[::1] variances,
-    double[::1] origins,
-) noexcept nogil:
-    cdef Py_ssize_t i, p, k
-    cdef double offset, total = 0
-    # For a while `variances` holds the share of the rows that store each column.
-    for i in range(shares.shape[0]):
-        total += shares[i]
-        for p in range(rows.indptr[i], rows.indptr[i + 1]):
-            k = rows.indices[p]
-            means[k] += shares[i] * (rows.values[p] - origins[k])
-            variances[k] += shares[i]
-    for k in range(rows.n_columns):
-        means[k] += origins[k] * (1 - (total - variances[k]))
-        variances[k] = (total - variances[k]) * means[k] * means[k]
-    for i in range(shares.shape[0]):
-        for p in range(rows.indptr[i], rows.indptr[i + 1] if shares[i] else 0):
-            offset = rows.values[p] - means[rows.indices[p]]
-            variances[rows.indices[p]] += shares[i] * offset * offset
+    cdef const int64_t[::1] labels
+    cdef const double[::1] weights
+    cdef const double[:, ::1] origins
+    cdef double[:, :, :, ::1] sums
+    cdef double[:, ::1] totals
+
+    def __init__(self, Rows rows, labels, weights, origins, sums, totals):
+        self.rows, self.labels, self.weights = rows, labels, weights
+        self.origins, self.sums, self.totals = origins, sums, totals
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, k, p, label, band = start // self.band_rows
+        cdef Py_ssize_t width = self.rows.n_columns, whole = width // WIDE_LANES * WIDE_LANES
+        cdef const real* row
+        cdef const double* origin
+        cdef double* first
+        cdef double* second
+        cdef double offset, weight
+        cdef wide offsets, weighted
+        for i in range(start, stop):
+            label, weight = self.labels[i], self.weights[i]
+            origin, first = &self.origins[label, 0], &self.sums[band, label, 0, 0]
+            second = first + width
+            self.totals[band, label] += weight
+            if self.rows.sparse:
+                for p in range(self.rows.indptr[i], self.rows.indptr[i + 1]):
+                    k = self.rows.indices[p]
+                    offset = self.rows.values[p] - origin[k]
+                    first[k] += weight * offset
+                    second[k] += weight * offset * offset
+                    second[width + k] += weight
+                continue
+            row = &self.rows.values[i * width]
+            for p in range(width // WIDE_LANES):
+                k = p * WIDE_LANES
+                offsets = widen(row + k) - wide_load(origin + k)
+                weighted = wide_splat(weight) * offsets
+                wide_store(first + k, wide_load(first + k) + weighted)
+                wide_store(second + k, wide_load(second + k) + weighted * offsets)
+            for k in range(whole, width):
+                offset = row[k] - origin[k]
+                first[k] += weight * offset
+                second[k] += weight * offset * offset

@@ -2,7 +2,17 @@
 # and the k-th smallest of those bounds, or of the exact values, is a valid reach.
 
 cdef enum:
-    MAX_TRACKED = 2048  # for a larger k, keeping the bounds in order costs more than it saves
+    MAX_TRACKED = 1024  # for a larger k, keeping the bounds in order costs more than it saves
+
+
+cdef inline void insert_sorted(real* values, Py_ssize_t n_vectors, vec new) noexcept nogil:
+    """Each value stays, or gives way to the larger of the new one and the one before it."""
+    cdef vec current, before = splat(-INFINITY)
+    cdef Py_ssize_t v
+    for v in range(n_vectors):
+        current = load(values + v * LANES)
+        store(values + v * LANES, vmin(vmax(shift_up(before, current), new), current))
+        before = current
 
 
 cdef class Nearest(Collector):
@@ -19,45 +29,38 @@ cdef class Nearest(Collector):
         self.distances, self.indices, self.budget = distances, indices, budget
         self.k = self.indices.shape[2]
         self.n_vectors = whole_vectors(self.k) // LANES if self.k <= MAX_TRACKED else 0
-        self.capacity = 3 * self.k + 64
+        self.capacity = 3 * self.k + 48  # and room for the hits that overfill it
         self.list_bytes = aligned(
-            self.capacity * sizeof(Entry) + (self.n_vectors + 1) * sizeof(vec)
+            (self.capacity + MAX_HITS) * sizeof(Entry) + self.n_vectors * sizeof(vec)
         )
 
     cdef void open(self, Shortlist* found, int64_t query, char* memory) noexcept nogil:
         cdef Py_ssize_t v
         Collector.open(self, found, query, memory)
-        found.uppers = <real*>memory + LANES
+        found.uppers = <real*>memory
         found.entries = <Entry*>(found.uppers + self.n_vectors * LANES)
-        (<real*>memory)[LANES - 1] = 0  # just before them, so that any bound can be first
         for v in range(self.n_vectors):
             store(found.uppers + v * LANES, splat(INFINITY))
 
-    cdef void admit(self, Shortlist* found, real value, int64_t row) noexcept nogil:
-        cdef Py_ssize_t v = self.n_vectors
-        cdef real* uppers = found.uppers
-        cdef double spare = found.slack, upper = self.unit * sqrt(value + self.lift)
-        found.entries[found.count] = Entry(value, row)
-        found.count += 1
-        if self.row_clipped is not None:
-            upper += self.row_clipped[row]
-            spare += self.query_clipped[found.query]
-        upper *= self.per_unit  # which keeps it within float32's range
-        if v:
-            # Insert into the sorted bounds: each moves up a place, stays, or is the new one.
-            while True:
-                v -= 1
-                store(
-                    uppers + v * LANES,
-                    vmin(
-                        vmax(load(uppers + v * LANES - 1), splat(upper)),
-                        load(uppers + v * LANES),
-                    ),
-                )
-                if v == 0 or uppers[v * LANES - 1] <= upper:
-                    break
-            Collector.narrow(self, found, self.grow * (self.unit * uppers[self.k - 1] + spare))
-        if found.count == self.capacity:
+    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
+        cdef Entry* entries = found.entries + found.count
+        cdef Py_ssize_t i
+        cdef real upper  # the row's part of the bound, squared, in the sums' units
+        cdef double reach, spare = found.slack
+        found.count += count
+        for i in range(count):
+            entries[i] = hits[i]
+            upper = hits[i].key + self.lift
+            if self.row_clipped is not None and self.row_clipped[hits[i].index] > 0:
+                reach = sqrt(upper) + self.row_clipped[hits[i].index] * self.per_unit
+                upper = reach * reach
+            insert_sorted(found.uppers, self.n_vectors, splat(upper))
+        if self.n_vectors:
+            if self.query_clipped is not None:
+                spare += self.query_clipped[found.query]
+            reach = self.grow * (self.unit * sqrt(found.uppers[self.k - 1]) + spare)
+            Collector.narrow(self, found, reach)
+        if found.count >= self.capacity:
             self.drop_beyond_limit(found)
             if found.count > self.capacity - self.k // 2 - 16:
                 self.settle(found)

@@ -76,18 +76,39 @@ cdef inline void track_magnitudes(vec* seen, vec values) noexcept nogil:
     seen[2] = seen[2] + (size - size)
 
 
-def magnitudes(const real[::1] values):
-    """The smallest non-zero and the largest absolute value; NaNs if any is not finite."""
+cdef class Magnitudes(RowPass):
+    """Takes each value as a row. A band's row of `out` gets its smallest non-zero and its
+    largest absolute value, or NaNs if any value is not finite.
+    """
+
+    cdef const real[::1] values
+    cdef double[:, ::1] out
+
+    def __init__(self, values, out):
+        self.values, self.out = values, out
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef double* out = &self.out[start // self.band_rows, 0]
+        find_magnitudes(&self.values[start], stop - start, out)
+
+
+cdef void find_magnitudes(const real* values, Py_ssize_t count, double* out) noexcept nogil:
     cdef vec seen[3]
     cdef real tail[LANES]
-    cdef Py_ssize_t i, whole = values.shape[0] // LANES
-    with nogil:
-        seen[0], seen[1], seen[2] = splat(INFINITY), splat(0), splat(0)
-        for i in range(whole):
-            track_magnitudes(seen, load(&values[i * LANES]))
-        for i in range(LANES):
-            tail[i] = values[whole * LANES + i] if i < values.shape[0] % LANES else 0
-        track_magnitudes(seen, load(tail))
+    cdef Py_ssize_t i, whole = count // LANES
+    seen[0], seen[1], seen[2] = splat(INFINITY), splat(0), splat(0)
+    for i in range(whole):
+        track_magnitudes(seen, load(values + i * LANES))
+    for i in range(LANES):
+        tail[i] = values[whole * LANES + i] if i < count % LANES else 0
+    track_magnitudes(seen, load(tail))
+    out[0], out[1] = -first_lane(spread_max(-seen[0])), first_lane(spread_max(seen[1]))
     if not_greater(splat(1), seen[2]):
-        return NAN, NAN
-    return -first_lane(spread_max(-seen[0])), first_lane(spread_max(seen[1]))
+        out[0] = out[1] = NAN
+
+
+def magnitudes(const real[::1] values):
+    """The same for one small band."""
+    cdef double out[2]
+    find_magnitudes(&values[0], values.shape[0], out)
+    return out[0], out[1]

@@ -9,6 +9,10 @@
 # If every wanted row is known to have sqrt(e) <= reach, then by (1) it has a <= limit,
 # where limit = ((grow * reach + slack) / unit)^2. Only rows within the limit are measured.
 
+cdef enum:
+    MAX_HITS = 32
+
+
 cdef struct Shortlist:
     int64_t query
     double slack
@@ -56,8 +60,8 @@ cdef class Collector(Ending):
         found.reach = found.limit = INFINITY
         found.n_exact = found.count = found.n_measured = 0
 
-    cdef void admit(self, Shortlist* found, real value, int64_t row) noexcept nogil:
-        """Take a row whose sum is within the limit."""
+    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
+        """Take up to MAX_HITS rows whose sums are within the limit."""
 
     cdef void close(self, Shortlist* found, Py_ssize_t group) noexcept nogil:
         pass
@@ -95,6 +99,7 @@ cdef class Collector(Ending):
         cdef Py_ssize_t i, r, v, lane, n_hits, first = 0, width = work.width
         cdef uint64_t word, valid
         cdef int64_t row
+        cdef Entry hit
         while first < work.n_lanes:
             valid = ~(<uint64_t>0) >> (64 - min(<Py_ssize_t>PANEL, work.n_lanes - first))
             for v in range(TILE_VECTORS):
@@ -115,7 +120,8 @@ cdef class Collector(Ending):
                     lane = first + lowest_bit(word)
                     word &= word - 1
                     if not (self.skip_self and row == lists[lane].query):
-                        self.admit(lists + lane, values[r * width + lane], row)
+                        hit = Entry(values[r * width + lane], row)
+                        self.admit(lists + lane, &hit, 1)
                         limits[lane] = lists[lane].limit
             first += PANEL
 

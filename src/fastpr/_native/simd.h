@@ -126,14 +126,21 @@ PRIMITIVE vec where_greater(vec a, vec b, vec yes, vec no) {
 #define ZIP_2(i) ZIP_1(i), ZIP_1(i + 1)
 #define ZIP_4(i) ZIP_2(i), ZIP_2(i + 2)
 #define ZIP_8(i) ZIP_4(i), ZIP_4(i + 4)
+#define RUN_2(i) i, i + 1
+#define RUN_4(i) RUN_2(i), RUN_2(i + 2)
+#define RUN_8(i) RUN_4(i), RUN_4(i + 4)
 #if LANES == 2
 #define ZIP ZIP_1
+#define RUN RUN_2
 #elif LANES == 4
 #define ZIP ZIP_2
+#define RUN RUN_4
 #elif LANES == 8
 #define ZIP ZIP_4
+#define RUN RUN_8
 #else
 #define ZIP ZIP_8
+#define RUN(i) RUN_8(i), RUN_8(i + 8)
 #endif
 #ifdef __clang__
 #define SHUFFLE __builtin_shufflevector
@@ -142,6 +149,8 @@ PRIMITIVE vec where_greater(vec a, vec b, vec yes, vec no) {
 #endif
 PRIMITIVE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP(0)); }
 PRIMITIVE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }
+/* The last lane of a, then all but the last of b. */
+PRIMITIVE vec shift_up(vec a, vec b) { return SHUFFLE(a, b, RUN(LANES - 1)); }
 
 /* Quantised rows. A `tally` has 32-bit lanes; each holds a sum, or four byte codes. */
 typedef int32_t tally __attribute__((vector_size(VECTOR_BYTES)));

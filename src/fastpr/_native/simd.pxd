@@ -35,6 +35,7 @@ cdef extern from "simd.h" nogil:
     unsigned not_greater(vec, vec)
     vec zip_low(vec, vec)
     vec zip_high(vec, vec)
+    vec shift_up(vec, vec)
 
     wide wide_splat(double)
     wide wide_load(const double*)

@@ -5,55 +5,87 @@
 # the box has a smaller difference, and rounding keeps that order, so none has a smaller sum.
 
 cdef enum:
-    LEAF = 32
+    LEAF = MAX_HITS
+    SAMPLES = 16
+    MAX_BINS = 256
     QUERIES_PER_TASK = 128
 
 LEAF_ROWS = LEAF
 
 
 cdef class Splitting(RowPass):
-    """Orders `entries` so that each aligned run of `leaf_rows * 2**j` rows is a k-d cell.
+    """Rearranges `order` so that each aligned run of `leaf_rows * 2**j` rows is a k-d cell.
 
-    A pass takes bands of such a length, and splits each down to `leaf_rows`.
+    A pass takes bands of such a length, and splits each down to `leaf_rows`. Boxes are
+    measured afterwards, so a rough split costs only time.
     """
 
-    cdef Entry[::1] entries
+    cdef int64_t[::1] order, spare
+    cdef uint8_t[::1] bins
     cdef public Py_ssize_t leaf_rows
 
-    def __init__(self, Rows rows, entries):
-        self.rows, self.entries = rows, entries
+    def __init__(self, Rows rows, order, spare, bins):
+        self.rows, self.order, self.spare, self.bins = rows, order, spare, bins
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        self.split(&self.entries[start], stop - start, self.band_rows // 2)
+        self.split(start, stop - start, self.band_rows // 2)
 
-    cdef void split(self, Entry* entries, Py_ssize_t count, Py_ssize_t half) noexcept nogil:
-        cdef Py_ssize_t i, width = self.rows.n_columns
-        cdef const real* column
+    cdef void split(self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t half) noexcept nogil:
         if half < self.leaf_rows:
             return
         if count > half:
-            column = &self.rows.values[self.widest_column(entries, count)]
-            for i in range(count):
-                entries[i].key = column[entries[i].index * width]
-            move_smallest_first(entries, count, half)
-            self.split(entries + half, count - half, half // 2)
-        self.split(entries, min(count, half), half // 2)
+            self.divide(start, count, half, self.widest_column(&self.order[start], count), 8)
+            self.split(start + half, count - half, half // 2)
+        self.split(start, min(count, half), half // 2)
 
-    cdef Py_ssize_t widest_column(self, const Entry* entries, Py_ssize_t count) noexcept nogil:
+    cdef void divide(
+        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t cut, Py_ssize_t k, int tries
+    ) noexcept nogil:
+        """Put about the `cut` rows with the lowest column k first, by a histogram."""
+        cdef const real* column = &self.rows.values[k]
+        cdef int64_t* order = &self.order[start]
+        cdef int64_t* spare = &self.spare[start]
+        cdef uint8_t* bins = &self.bins[start]
+        cdef Py_ssize_t sizes[MAX_BINS]
+        cdef Py_ssize_t i, side, width = self.rows.n_columns, stride = 1 + count // SAMPLES
+        cdef int middle = 0, n_bins = min(8 + count // 4, <Py_ssize_t>MAX_BINS)
+        cdef real value, low = INFINITY, high = -INFINITY
+        for i in range(count // stride):
+            value = column[order[i * stride] * width]
+            low, high = min(low, value), max(high, value)
+        cdef real scale = (n_bins - 3) / max(high - low, <real>1e-30)
+        memset(sizes, 0, n_bins * sizeof(Py_ssize_t))
+        for i in range(count):
+            value = (column[order[i] * width] - low) * scale + 1
+            bins[i] = <int>min(max(0, value), <real>(n_bins - 1))
+            sizes[bins[i]] += 1
+        cdef Py_ssize_t below = 0
+        while below + sizes[middle] <= cut:
+            below += sizes[middle]
+            middle += 1
+        cdef Py_ssize_t lower = 0, equal = below, upper = below + sizes[middle]
+        for i in range(count):
+            side = (bins[i] >= middle) + (bins[i] > middle)
+            spare[lower + (-(side & 1) & equal - lower) + (-(side >> 1) & upper - lower)] = order[i]
+            lower, equal, upper = lower + (side == 0), equal + (side & 1), upper + (side >> 1)
+        memcpy(order, spare, count * sizeof(int64_t))
+        if tries and sizes[middle] > 6 + 2 * count // MAX_BINS and sizes[middle] < count:
+            self.divide(start + below, sizes[middle], cut - below, k, tries - 1)
+
+    cdef Py_ssize_t widest_column(self, const int64_t* order, Py_ssize_t count) noexcept nogil:
         """By a sample's mean deviation, which an outlier sways less than the range."""
         cdef Py_ssize_t i, k, best = 0, width = self.rows.n_columns
-        cdef Py_ssize_t n_samples = min(count, 16 + count // 64), stride = count // n_samples
+        cdef Py_ssize_t n_samples = min(count, SAMPLES + count // 64), stride = count // n_samples
         cdef const real* values = &self.rows.values[0]
         cdef real mean, spread, widest = -1
         for k in range(width):
             mean = spread = 0
             for i in range(n_samples):
-                mean += values[entries[i * stride].index * width + k]
+                mean += values[order[i * stride] * width + k]
             mean /= n_samples
             for i in range(n_samples):
-                spread += fabs(values[entries[i * stride].index * width + k] - mean)
-            if spread > widest:
-                best, widest = k, spread
+                spread += fabs(values[order[i * stride] * width + k] - mean)
+            best, widest = k if spread > widest else best, max(spread, widest)
         return best
 
 
@@ -151,8 +183,11 @@ cdef class Descent:
         cdef const real* columns = &self.leaves[leaf, 0, 0]
         cdef vec totals[LEAF]  # only one for each vector is used
         cdef real sums[LEAF]
-        cdef Py_ssize_t i, k, v
+        cdef Entry hits[LEAF]
+        cdef Py_ssize_t i, k, v, n_hits = 0
         cdef uint64_t passed = 0
+        for v in range(LEAF // 8):
+            prefetch(&self.order[leaf * LEAF] + 8 * v)
         for v in range(LEAF // LANES):
             totals[v] = splat(0)
         for k in range(self.queries.n_columns):
@@ -167,8 +202,10 @@ cdef class Descent:
         while passed:
             i = lowest_bit(passed)
             passed &= passed - 1
-            if not (self.collector.skip_self and self.order[leaf * LEAF + i] == found.query):
-                self.collector.admit(found, sums[i], self.order[leaf * LEAF + i])
+            hits[n_hits] = Entry(sums[i], self.order[leaf * LEAF + i])
+            n_hits += not self.collector.skip_self or hits[n_hits].index != found.query
+        if n_hits:
+            self.collector.admit(found, hits, n_hits)
 
     cdef inline vec add(self, vec total, vec a, vec b) noexcept nogil:
         if self.measure == SQUARED:

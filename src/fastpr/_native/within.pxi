@@ -37,17 +37,17 @@ cdef class Within(Collector):
         found.entries, found.capacity = NULL, 0
         Collector.narrow(self, found, sqrt(self.exact.sum_at(self.radii[query], query)))
 
-    cdef void admit(self, Shortlist* found, real value, int64_t row) noexcept nogil:
+    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
         cdef void* grown
-        if found.count == found.capacity:
+        if found.count + count > found.capacity:
             self.settle(found)
-            grown = realloc(found.entries, (2 * found.count + 32) * sizeof(Entry))
+            grown = realloc(found.entries, (2 * found.count + MAX_HITS) * sizeof(Entry))
             if grown == NULL:
                 self.exhausted, found.limit = True, -INFINITY
                 return
-            found.entries, found.capacity = <Entry*>grown, 2 * found.count + 32
-        found.entries[found.count] = Entry(value, row)
-        found.count += 1
+            found.entries, found.capacity = <Entry*>grown, 2 * found.count + MAX_HITS
+        memcpy(found.entries + found.count, hits, count * sizeof(Entry))
+        found.count += count
 
     cdef void settle(self, Shortlist* found) noexcept nogil:
         cdef Py_ssize_t i, first = found.n_exact

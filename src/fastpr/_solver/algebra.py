@@ -8,22 +8,34 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
+from fastpr._engine.affine import project
 from fastpr._engine.bank import Kernel, Measure
-from fastpr._engine.groups import positions_in
-from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, scale_columns
+from fastpr._engine.groups import positions_in, whole
+from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, native_rows, scale_columns
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import PARALLEL_COST, measured_source
+
+NATIVE_SIZE = 2**15  # a smaller product is done before the native one has started
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.einsum("i,i", a.reshape(-1), b.reshape(-1)))
 
 
-def times(matrix: Matrix, vector: np.ndarray, transposed: bool = False) -> np.ndarray:
-    """`matrix @ vector`, or `matrix.T @ vector`."""
+def times(
+    matrix: Matrix, vector: np.ndarray, transposed: bool = False, n_threads: int = 1
+) -> np.ndarray:
+    """`matrix @ vector`, or `matrix.T @ vector`. The thread count does not change it."""
     if is_sparse(matrix):
         return vector @ matrix if transposed else matrix @ vector
-    return np.einsum("ij,i->j" if transposed else "ij,j->i", matrix, vector)
+    if matrix.size < NATIVE_SIZE:
+        return np.einsum("ij,i->j" if transposed else "ij,j->i", matrix, vector)
+    if not transposed:
+        return project(matrix, vector, n_threads)
+    core, out = core_for(matrix.dtype), np.zeros((1, matrix.shape[1]))
+    spans = core.Spans(*whole(len(matrix)))
+    core.LinearPass(native_rows(matrix), out).gather(spans, np.ascontiguousarray(vector), 1)
+    return out[0]
 
 
 def gram(rows: Matrix, n_threads: int) -> np.ndarray:
@@ -79,23 +91,41 @@ class Cholesky:
         return blas.dtrsv(self.upper, blas.dtrsv(self.upper, rhs, trans=True), overwrite_x=True)
 
 
+def is_semidefinite(matrix: np.ndarray, n_threads: int) -> bool:
+    """Up to the errors of a kernel that was computed in float32."""
+    largest = np.abs(matrix.diagonal()).max()
+    if largest == 0:
+        return not matrix.any()
+    scaled = np.divide(matrix, largest, dtype=FLOAT64, order="C")
+    return bool(
+        Cholesky(scaled, 1e-5 * np.sqrt(len(matrix)), n_threads).upper.diagonal().max() < 1e99
+    )
+
+
 class Woodbury:
     """Solves with `columns.T @ diag(weights) @ columns + diag(diagonal)`, on the small side."""
 
     def __init__(self, columns: Matrix, weights: Any, diagonal: np.ndarray, n_threads: int):
         self.columns, self.weights, self.diagonal = columns, weights, diagonal
+        self.n_threads = n_threads
         inner = gram(scale_columns(columns, diagonal**-0.5), n_threads)
+        self.refines = np.max(inner.diagonal() * weights) > 1e7
         self.inner = Cholesky(inner, 1 / weights, n_threads)
 
     def solve(self, rhs: np.ndarray) -> np.ndarray:
         """Small diagonal entries magnify rounding, which one refinement takes back."""
         solution = self._solve(rhs)
-        image = times(self.columns, self.weights * times(self.columns, solution), True)
-        return solution + self._solve(rhs - image - self.diagonal * solution)
+        if not self.refines:
+            return solution
+        coef = self.weights * times(self.columns, solution, n_threads=self.n_threads)
+        image = times(self.columns, coef, True) + self.diagonal * solution
+        return solution + self._solve(rhs - image)
 
     def _solve(self, rhs: np.ndarray) -> np.ndarray:
-        inner = self.inner.solve(times(self.columns, rhs / self.diagonal))
-        return (rhs - times(self.columns, inner, True)) / self.diagonal
+        coef = self.inner.solve(
+            times(self.columns, rhs / self.diagonal, n_threads=self.n_threads)
+        )
+        return (rhs - times(self.columns, coef, True)) / self.diagonal
 
 
 class SumKeeping:

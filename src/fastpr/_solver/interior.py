@@ -43,9 +43,12 @@ def interior_path(
     """
     gaps = np.array([x - lower, upper - x])
     ascent = model.ascent(x)
-    forces = np.maximum(-_SIDES * ascent, 0) + push
+    # Far bounds start with weak forces, so that no product of gap and force dominates.
+    forces = (np.maximum(-_SIDES * ascent, 0) + push) * gaps.min(axis=0) / gaps
     unmet = 1.0
     for _ in range(MAX_STEPS):
+        if not gaps.min() * forces.min() > 1e-200:
+            return
         stiffness = forces / gaps
         solve = model.linearise(x, stiffness[0] + stiffness[1])
         step = solve(ascent)

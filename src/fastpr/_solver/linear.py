@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from fastpr._engine.affine import PASS_COST
 from fastpr._engine.bank import Kernel, Measure
-from fastpr._engine.groups import Groups, whole
-from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, native_rows, stored_values, to_csr, to_dense
-from fastpr._engine.runtime import core_for
+from fastpr._engine.groups import Groups
+from fastpr._engine.rows import (
+    FLOAT64,
+    Matrix,
+    is_sparse,
+    native_rows,
+    stored_values,
+    to_csr,
+)
 from fastpr._engine.source import PARALLEL_COST, measured_source
 
 MAX_WEIGHTS = 2**22  # held at once, when there are many problems and many columns
-PASS_COST = 6  # of one stored value, in multiply-adds of the tile
 
 
 class LinearSource:
@@ -44,9 +50,7 @@ class LinearSource:
         step = max(1, MAX_WEIGHTS // self.factor.shape[1])
         for start in range(0, len(left.starts), step):
             part = slice(start, start + step)
-            weights = self.weights(Groups(left.rows, left.starts[part], left.stops[part]), coef)
-            targets = Groups(right.rows, right.starts[part], right.stops[part])
-            self.add_projection(out, weights, targets)
+            self.add_projection(out, self.weights(left.some(part), coef), right.some(part))
 
     def _threads_for(self, n_rows: int) -> int:
         return self.n_threads if n_rows * self.row_cost > PARALLEL_COST else 1
@@ -70,20 +74,3 @@ def centred(matrix: Matrix, weights: np.ndarray) -> tuple[Matrix, np.ndarray]:
         ones = to_csr(np.ones((matrix.shape[0], 1)), FLOAT64)
         matrix = to_csr(matrix - ones @ to_csr(centre[None], FLOAT64), FLOAT64)
     return matrix, centre
-
-
-def linear_decisions(rows: Matrix, coef: Matrix, n_threads: int) -> np.ndarray:
-    """`rows @ coef.T`, summed in float64."""
-    if is_sparse(rows) or (is_sparse(coef) and coef.shape[0] > 1):
-        product = rows @ coef.T
-        return np.ascontiguousarray(product.toarray() if is_sparse(product) else product)
-    weights = coef.toarray() if is_sparse(coef) else coef
-    if len(weights) > 2:
-        kernel = Kernel(Measure.DOT)
-        return measured_source(to_dense(rows, FLOAT64), weights, kernel, n_threads).matrix()
-    core, out = core_for(rows.dtype), np.zeros((len(weights), len(rows)))
-    n_threads = n_threads if rows.size * PASS_COST > PARALLEL_COST else 1
-    for row, vector in zip(out, weights, strict=True):
-        native = core.LinearPass(native_rows(rows), vector[None].copy())
-        native.project(core.Spans(*whole(len(rows))), row, n_threads, n_threads)
-    return np.ascontiguousarray(out.T)

@@ -8,7 +8,8 @@ from scipy.sparse import csr_matrix
 from sklearn.utils import _safe_indexing
 
 from fastpr._engine.bank import Form, Kernel
-from fastpr._engine.opaque import FunctionSource, call_pairwise, check_gram
+from fastpr._engine.composite import FunctionSource
+from fastpr._engine.opaque import call_pairwise, check_gram
 from fastpr._engine.rows import (
     FLOAT64,
     Checked,
@@ -89,7 +90,10 @@ def function_kernel(
         source: Any = matrix_source(gram, n_threads)
     else:
         probe = np.arange(0, n_rows, -(-n_rows // PROBE_ROWS))
-        gram, source = values(probe, probe), FunctionSource(values, n_threads)
+        gram, source = (
+            values(probe, probe),
+            FunctionSource(lambda _, a, b: [values(a, b)], 1, n_threads),
+        )
     check_gram(gram, "The kernel")
     return TrainingKernel(source, float(np.abs(gram.diagonal()).max()))
 
@@ -97,7 +101,7 @@ def function_kernel(
 def finite_cost(C: float, kernel: TrainingKernel) -> float:
     if not kernel.largest < 1e150:
         raise ValueError("The kernel overflows: X has large values and needs scaling.")
-    return C if C < np.inf else HARD_MARGIN / (kernel.largest or 1)
+    return C if np.inf > C else HARD_MARGIN / (kernel.largest or 1)
 
 
 def solve(
@@ -138,7 +142,9 @@ def linear_model(
     """Each pair's weights, and its intercept for rows that are not centred."""
     if sparse:
         shape = (duals.n_problems, kernel.source.factor.shape[0])
-        coef = csr_matrix((duals.alpha, duals.rows, duals.offsets), shape) @ kernel.source.factor
+        coef = (
+            csr_matrix((duals.alpha, duals.rows, duals.offsets), shape) @ kernel.source.factor
+        )
         coef = csr_matrix(coef)
     else:
         coef = kernel.source.weights(duals.groups, duals.alpha)

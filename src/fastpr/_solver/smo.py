@@ -53,7 +53,7 @@ class Solver:
         """Bring every violation below `tol` if possible, and return the step counts."""
         steps = np.zeros(duals.n_problems, np.int64)
         loads = self._block_sizes(duals) ** 2 / WAVE_VALUES
-        if worth_caching(self.source):
+        if self.cache_bytes and worth_caching(self.source):
             loads = np.maximum(loads, bytes_needed(self.source, duals) / self.cache_bytes)
         waves = np.flatnonzero(np.diff(np.ceil(loads.cumsum()), prepend=0, append=-1))
         cache = None

@@ -1,0 +1,74 @@
+"""Linear discriminants, summed in float64 without a float64 copy of the data."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fastpr._engine.bank import Kernel, Measure
+from fastpr._engine.groups import whole
+from fastpr._engine.rows import FLOAT32, Matrix, check_rows, is_sparse, native_rows
+from fastpr._engine.runtime import core_for
+from fastpr._engine.source import PARALLEL_COST, Source, measured_source
+
+PASS_COST = 6  # of one stored value, in multiply-adds of the tile
+
+
+def project(rows: Matrix, vector: np.ndarray, n_threads: int) -> np.ndarray:
+    """`rows @ vector`; a row's result does not depend on the other rows."""
+    core, out = core_for(rows.dtype), np.zeros(rows.shape[0])
+    n_threads = n_threads if rows.size * PASS_COST > PARALLEL_COST else 1
+    native = core.LinearPass(native_rows(rows), np.array([vector]))
+    native.project(core.Spans(*whole(len(out))), out, 2 * n_threads - 1, n_threads)
+    return out
+
+
+def _products(rows: np.ndarray, coef: np.ndarray, n_threads: int) -> Source:
+    if rows.dtype != FLOAT32:
+        return measured_source(coef, rows, Kernel(Measure.DOT), n_threads)
+    source = measured_source(coef, coef, Kernel(Measure.DOT), n_threads)
+    native = source.core.Widened(source.core.Recipe(*source.bank), native_rows(coef), rows)
+    return replace(source, native=native, shape=(len(coef), len(rows)), symmetric=False)
+
+
+def linear_decisions(rows: Matrix, coef: Matrix, n_threads: int) -> np.ndarray:
+    """`rows @ coef.T`, in any memory order."""
+    if is_sparse(rows) or (is_sparse(coef) and coef.shape[0] > 1):
+        product = rows @ coef.T
+        return product.toarray() if is_sparse(product) else product
+    coef = coef.toarray() if is_sparse(coef) else np.ascontiguousarray(coef)
+    if len(coef) == 1:
+        return project(rows, coef[0], n_threads)[:, None]
+    return _products(rows, coef, n_threads).matrix().T
+
+
+def linear_scores(
+    rows: Matrix, coef: np.ndarray, offsets: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """With one row of `coef`, a vector. The rows need not have been checked for NaN."""
+    scores = linear_decisions(rows, coef, n_threads)
+    scores += offsets
+    if not np.isfinite(scores).all():
+        _refuse(rows)
+    return scores[:, 0] if len(coef) == 1 else scores
+
+
+def linear_winners(
+    rows: Matrix, coef: np.ndarray, offsets: np.ndarray, n_threads: int
+) -> np.ndarray:
+    """The argmax of `linear_scores`; with one row of `coef`, whether it is positive."""
+    if is_sparse(rows) or len(coef) == 1:
+        scores = linear_scores(rows, coef, offsets, n_threads)
+        return scores > 0 if len(coef) == 1 else scores.argmax(axis=1)
+    source, out = (
+        _products(rows, np.ascontiguousarray(coef), n_threads),
+        np.empty(len(rows), np.int64),
+    )
+    source.sweep(source.core.Highest(offsets, out), whole(len(coef)), whole(len(rows)), tiles=4)
+    if out.min() < 0:
+        _refuse(rows)
+    return out
+
+
+def _refuse(rows: Matrix) -> None:
+    check_rows(rows)
+    raise ValueError("The scores overflow on X; its values are too large.")

@@ -1,0 +1,109 @@
+"""The Relevance Kernel Machine: alternate an SVM solve with r = (mu t^2 + 1) / (mu^2 + mu + 1).
+
+The criterion has many local minima, and the answer is the one that alternation from r = 1
+reaches. So that path is followed, not cut short: many of its steps are taken on a cheap local
+model of the SVM, as far as the model has been proving accurate.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastpr._solver.algebra import times
+from fastpr._solver.families import Family
+from fastpr._solver.weighted import MAX_VALUES, Point, Selection, WeightedSvm
+
+RADIUS = 0.4  # the first limit on the change of any log(r) in one leap
+MODEL_ERROR = 0.03  # that is aimed at, in log(r)
+MAX_MODEL_STEPS = 200
+SMO_SHARE = 0.01  # of the weights' relative change
+
+
+def objective(point: Point, mu: float) -> float:
+    return (1 / mu + 1 + mu) / 2 * float(np.log1p(mu * point.lengths**2).sum()) + point.loss
+
+
+def _updated(lengths: np.ndarray, mu: float) -> np.ndarray:
+    return (mu * lengths**2 + 1) / (mu**2 + mu + 1)
+
+
+def _distance(a: np.ndarray, b: np.ndarray) -> float:
+    return float(np.abs(np.log(a / b)).max())
+
+
+def _leap(
+    point: Point, curvature: np.ndarray, mu: float, radius: float, tol: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Alternate on the model. Gives the weights reached, and the update it foresees."""
+    start = point.weights
+    roots = np.sqrt(np.maximum(point.norms, 1e-300))
+    weights, ahead = start, _updated(point.lengths, mu)
+    for step in range(MAX_MODEL_STEPS):
+        shift = np.log(ahead / start)
+        if step and (np.abs(shift).max() > radius or _distance(ahead, weights) < tol / 20):
+            break
+        # The root of a norm is linear in alpha for a kernel of rank 1, and nearly so for others.
+        fall = times(curvature, times(curvature, start * shift, True)) / roots
+        weights, ahead = ahead, _updated(ahead * (roots - fall), mu)
+    return weights, ahead
+
+
+def fit_rkm(
+    family: Family,
+    svm: WeightedSvm,
+    mu: float,
+    tol: float,
+    max_iter: int,
+    report: Callable[[float], None] | None = None,
+) -> Selection:
+    duals, kernels = svm.duals, family.sizes.nonzero()[0]
+    duals.alpha[:], duals.ridge = 0, 0.0
+    part = family.focus(kernels, duals, svm.cache_bytes, None)
+    point = svm.solve(part, np.ones(len(kernels)), 1e-2)
+    radius, accuracy = RADIUS, 1.0
+    for n_iter in range(1, max_iter + 1):
+        plain = _updated(point.lengths, mu)
+        change = float(np.abs(plain / point.weights - 1).max())
+        if change < tol or n_iter == max_iter:
+            point = svm.solve_to_gap(
+                part, point.weights, tol / 10, min(tol, point.violation * 1.01 + 1e-13)
+            )
+            plain = _updated(point.lengths, mu)
+            change = float(np.abs(plain / point.weights - 1).max())
+            if change < tol or n_iter == max_iter:
+                break
+        if report:
+            report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
+        accuracy = min(accuracy, max(change**1.5, tol))
+        weights, foreseen = plain, None
+        if (
+            _distance(plain, point.weights) < radius
+            and len(kernels) * duals.free.sum() <= 4 * MAX_VALUES
+        ):
+            curvature = svm.curvature(part, point, np.arange(len(kernels)))
+            weights, foreseen = _leap(point, curvature, mu, radius, tol)
+        trial = svm.solve(part, weights, SMO_SHARE * accuracy)
+        if foreseen is not None:
+            error = _distance(_updated(trial.lengths, mu), foreseen)
+            length = _distance(weights, point.weights)
+            slack = abs(point.gap) + abs(trial.gap)
+            if weights is not plain and objective(trial, mu) > objective(point, mu) + slack:
+                trial, radius = svm.solve(part, plain, SMO_SHARE * accuracy), length / 4
+            elif error > MODEL_ERROR or length > radius / 3:
+                radius = min(
+                    2.0, length * np.clip(np.sqrt(MODEL_ERROR / (error + 1e-12)), 0.3, 3)
+                )
+        else:
+            radius *= 1.1
+        point = trial
+    weights, norms = np.zeros((2, len(family.sizes)))
+    weights[kernels], norms[kernels] = point.weights, point.norms
+    return Selection(
+        weights,
+        norms,
+        point.intercepts,
+        objective(point, mu),
+        point.relative_gap,
+        n_iter,
+        change,
+    )

@@ -1,0 +1,179 @@
+"""The Support Kernel Machine: minimise SVM(r) + mu^2 * sum(r) / 2 over weights r in [0, 1].
+
+That function is convex. It is minimised over candidate kernels, by Newton steps or by the
+interior-point method. The other kernels are looked at now and then, and always before stopping.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastpr._solver import saddle
+from fastpr._solver.algebra import dot
+from fastpr._solver.duals import Duals
+from fastpr._solver.families import Family
+from fastpr._solver.newton import Newton
+from fastpr._solver.weighted import Point, Selection, WeightedSvm
+
+SPARE_CANDIDATES = 64  # the least number beyond those in use
+RECHECK = 0.3  # all kernels are looked at when the candidates' gap falls to this share
+NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
+SOLVE_OVERHEAD = 5e7  # in multiply-adds
+INTERIOR_STEPS = 25
+
+
+def objective(point: Point, mu: float) -> float:
+    t = point.lengths
+    return float(np.where(t <= mu, mu * t, (mu**2 + t**2) / 2).sum()) + point.loss
+
+
+def bound(total: float, norms: np.ndarray, mu: float) -> float:
+    """The dual objective."""
+    return total - float(np.maximum(norms - mu**2, 0).sum()) / 2
+
+
+def empty_model(duals: Duals) -> tuple[np.ndarray, np.ndarray]:
+    """An alpha that is optimal when no kernel has weight, and the intercepts."""
+    positive, negative = duals.totals(duals.upper), -duals.totals(duals.lower)
+    tied = np.abs(positive - negative) <= 1e-12 * positive
+    smaller = np.minimum(positive, negative)
+    alpha = duals.upper * duals.spread(np.where(tied, 1, smaller / positive))
+    alpha += duals.lower * duals.spread(np.where(tied, 1, smaller / negative))
+    return alpha, np.where(tied, 0.0, np.sign(positive - negative))
+
+
+class _Search:
+    def __init__(self, family: Family, svm: WeightedSvm, mu: float, tol: float):
+        self.family, self.svm, self.duals, self.mu, self.tol = family, svm, svm.duals, mu, tol
+        self.newton = Newton(svm, mu, tol)
+        self.full_alpha, self.empty_intercepts = empty_model(svm.duals)
+        self.empty_loss = dot(svm.signs, self.full_alpha) / svm.duals.n_problems
+        self.n_usable = np.count_nonzero(family.sizes)
+        self.part: Any = None
+        self.kernels = np.zeros(0, np.int64)
+        self.tried_interior = False  # on the present candidates
+
+    def focus(self, weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
+        """Make candidates of the kernels in use and the likeliest others. Gives weights."""
+        n_active = np.count_nonzero(weights)
+        count = n_active + max(SPARE_CANDIDATES, n_active)
+        if saddle.is_direct(self.family, self.duals):
+            count = self._affordable(count)
+        scores = np.where(weights > 0, np.inf, np.where(self.family.sizes > 0, norms, -np.inf))
+        chosen = np.argsort(-scores, kind="stable")[: min(count, self.n_usable)]
+        self.kernels, self.tried_interior = np.sort(chosen), False
+        self.part = self.family.focus(self.kernels, self.duals, self.svm.cache_bytes, self.part)
+        return weights[self.kernels]
+
+    def _affordable(self, count: int) -> int:
+        """Each change of candidates restarts the interior-point method, so take many."""
+        count = max(count, min(8 * len(self.duals.rows), 1000))
+        cost = saddle.step_cost(self.family, self.duals, count)
+        everything = saddle.step_cost(self.family, self.duals, self.n_usable)
+        return (
+            self.n_usable
+            if everything <= 4 * cost < np.inf or everything < 2e9 < 20 * cost
+            else count
+        )
+
+    def open(self, start: Selection | None) -> Point | Selection:
+        """A first point, or the empty model if that is plainly optimal."""
+        duals, norms = self.duals, self.family.sizes
+        duals.ridge = 0.0
+        if start is not None and start.weights.any():
+            weights = self.focus(start.weights, start.norms)
+            return self.interior() or self.newton.solve(self.part, weights, anchor=True)
+        if not 0 < self.n_usable <= SPARE_CANDIDATES or saddle.is_direct(self.family, duals):
+            duals.alpha[:] = self.full_alpha
+            norms = self.family.norms(duals)
+            if norms.max() <= self.mu**2:
+                return self.empty(norms, self.empty_loss, 0)
+        duals.alpha[:] = 0
+        self.focus(0 * norms, norms)
+        if point := self.interior():
+            return point
+        weights = np.minimum(1 / (len(self.kernels) * self.part.sizes), 1)
+        # Newton's method is slow to find the overall scale, which this step gets nearly right.
+        weights = np.minimum(self.newton.solve(self.part, weights).lengths / self.mu, 1)
+        return self.newton.solve(self.part, weights, anchor=True)
+
+    def interior(self) -> Point | None:
+        """Solve for the candidates by the interior-point method, if it is its turn."""
+        duals, n_solves = self.duals, self.newton.n_solves
+        price = INTERIOR_STEPS * saddle.step_cost(self.part, duals, len(self.kernels))
+        if self.tried_interior or price == np.inf:
+            return None
+        if not saddle.is_direct(self.part, duals):
+            n_support = np.count_nonzero(duals.alpha) / duals.n_problems
+            spent = n_solves * (
+                SOLVE_OVERHEAD + 30 * len(self.kernels) * len(duals.rows) * n_support
+            )
+            if n_solves < NEWTON_SOLVES or spent < price:
+                return None
+        self.tried_interior, duals.ridge, point = True, 0.0, None
+        for weights in saddle.saddle_points(
+            self.part, duals, self.full_alpha, self.mu, self.tol, self.svm.n_threads
+        ):
+            point = self.svm.solve(self.part, weights, np.inf)
+            if self.gap(point, point.norms) <= self.tol:
+                break
+        return point
+
+    def gap(self, point: Point, norms: np.ndarray) -> float:
+        best = min(objective(point, self.mu), self.empty_loss)
+        return max(0.0, 1 - bound(point.total, norms, self.mu) / best)
+
+    def widen(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
+        """The weights and norms of all kernels."""
+        weights, norms = np.zeros((2, len(self.family.sizes)))
+        if len(self.kernels) < self.n_usable:
+            norms = self.family.norms(self.duals)
+        weights[self.kernels], norms[self.kernels] = point.weights, point.norms
+        return weights, norms
+
+    def empty(self, norms: np.ndarray, total: float, n_iter: int) -> Selection:
+        gap = max(0.0, 1 - bound(total, norms, self.mu) / self.empty_loss)
+        return Selection(
+            0 * norms, norms, self.empty_intercepts, self.empty_loss, gap, n_iter, gap
+        )
+
+    def run(
+        self, point: Point, max_iter: int, report: Callable[[float], None] | None
+    ) -> Selection:
+        level, n_iter = np.inf, 0
+        while True:
+            n_iter += 1
+            value, gap = objective(point, self.mu), self.gap(point, point.norms)
+            if gap <= max(level, self.tol) or self.tried_interior or n_iter == max_iter:
+                weights, norms = self.widen(point)
+                gap = self.gap(point, norms)
+                if gap <= self.tol or n_iter == max_iter:
+                    if self.empty_loss <= value:
+                        return self.empty(norms, point.total, n_iter)
+                    return Selection(weights, norms, point.intercepts, value, gap, n_iter, gap)
+                level = RECHECK * gap
+                if gap > self.gap(point, point.norms) + self.tol / 10:
+                    point = point._replace(
+                        weights=self.focus(weights, norms), norms=norms[self.kernels]
+                    )
+            if report:
+                report(np.log(min(gap, 1)) / np.log(min(self.tol, 0.5)))
+            point = self.interior() or self.newton.advance(
+                self.part, point, min(value, self.empty_loss)
+            )
+
+
+def fit_skm(
+    family: Family,
+    svm: WeightedSvm,
+    mu: float,
+    tol: float,
+    max_iter: int,
+    start: Selection | None = None,
+    report: Callable[[float], None] | None = None,
+) -> Selection:
+    """`start` is a solution for other parameters, whose alpha the duals hold."""
+    search = _Search(family, svm, mu, tol)
+    opening = search.open(start)
+    return opening if isinstance(opening, Selection) else search.run(opening, max_iter, report)

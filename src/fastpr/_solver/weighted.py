@@ -1,0 +1,221 @@
+"""The SVM on a weighted sum of kernels, as a function of the weights r.
+
+Its value has the gradient -s / 2, where s holds the family's norms. Where alpha is not
+unique, the value has a kink. An optional term -ridge * |alpha - anchor|^2 / 2 smooths that,
+and vanishes as the anchor follows alpha.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastpr._engine.groups import Groups, positions_in
+from fastpr._engine.source import matrix_source
+from fastpr._solver.algebra import Factors, add_to_diagonals, dot
+from fastpr._solver.duals import Duals
+from fastpr._solver.families import Family
+from fastpr._solver.smo import WHOLE_SIZE, Solver
+
+NEAR_MARGIN = 0.25  # a variable on its bound is left out if its gradient is this far inside
+MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
+MAX_VALUES = 2**23  # in the matrices that give the curvature
+
+
+def lengths(weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
+    """The size of each kernel's part in the decision function: t in the mathematics."""
+    return weights * np.sqrt(np.maximum(norms, 0))
+
+
+class Point(NamedTuple):
+    """A solved SVM. All sums are averaged over the problems."""
+
+    weights: np.ndarray
+    norms: np.ndarray
+    intercepts: np.ndarray
+    total: float  # of |alpha|
+    loss: float  # the hinge losses times their costs
+    pull: float  # the ridge's term
+    violation: float
+
+    @property
+    def squared_length(self) -> float:
+        return dot(self.weights, self.norms)
+
+    @property
+    def value(self) -> float:
+        """The dual objective, with the ridge's term."""
+        return self.total - self.squared_length / 2 - self.pull
+
+    @property
+    def gap(self) -> float:
+        """The plain SVM's duality gap."""
+        return self.squared_length + self.loss - self.total
+
+    @property
+    def relative_gap(self) -> float:
+        return max(0.0, self.gap / (self.squared_length / 2 + self.loss))
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return lengths(self.weights, self.norms)
+
+
+class Selection(NamedTuple):
+    """A fitted selective machine, whose alpha the duals hold."""
+
+    weights: np.ndarray
+    norms: np.ndarray
+    intercepts: np.ndarray
+    objective: float
+    gap: float
+    n_iter: int
+    shortfall: float  # what `tol` is compared with
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return lengths(self.weights, self.norms)
+
+
+@dataclass
+class WeightedSvm:
+    duals: Duals
+    labels: np.ndarray
+    cache_bytes: float
+    n_threads: int
+
+    def __post_init__(self) -> None:
+        self.signs, self.anchor = self.duals.signs, self.duals.alpha.copy()
+        self._last: tuple = ()
+
+    def place_anchor(self, smoothing: float) -> None:
+        """Anchor alpha here. Moving by a typical alpha shifts a gradient by `smoothing`."""
+        alpha = self.anchor[:] = self.duals.alpha
+        self.duals.ridge = smoothing * dot(self.signs, alpha) / (dot(alpha, alpha) or 1)
+
+    def solve(self, family: Family, weights: np.ndarray, tol: float) -> Point:
+        """Move alpha until its violation is below `tol`, or cannot be lowered."""
+        duals, near = self.duals, NEAR_MARGIN
+        while True:
+            plain = self.signs - family.image(duals, weights)
+            duals.gradient[:] = plain - duals.ridge * (duals.alpha - self.anchor)
+            highest, lowest, intercepts = duals.survey()
+            violation = float((highest - lowest).max())
+            if not violation >= tol or near == np.inf:
+                break
+            inward = (duals.gradient - duals.spread(intercepts)) * np.sign(
+                duals.lower + duals.upper - 2 * duals.alpha
+            )
+            chosen = (inward > -max(near, 0.3 * min(violation, 2))) | duals.free
+            chosen |= ~duals.spread(duals.totals(chosen) > 1)
+            near = np.inf if chosen.mean() > 0.7 or near > 4 else 2 * near
+            self._improve(family, weights, np.flatnonzero(chosen | (near == np.inf)), tol)
+        share, moved = 1 / duals.n_problems, duals.alpha - self.anchor
+        return Point(
+            weights,
+            family.norms(duals),
+            intercepts,
+            total=share * dot(self.signs, duals.alpha),
+            loss=float(replace(duals, gradient=plain).losses(intercepts).mean()),
+            pull=share * duals.ridge * dot(moved, moved) / 2,
+            violation=violation,
+        )
+
+    def solve_to_gap(
+        self, family: Family, weights: np.ndarray, gap: float, tol: float
+    ) -> Point:
+        """Solve to a violation of `tol`, and on until the relative duality gap is met."""
+        while True:
+            point = self.solve(family, weights, tol)
+            if point.relative_gap <= gap or not point.violation < tol or tol < 1e-14:
+                return point
+            tol = min(tol, point.violation) * np.clip(0.5 * gap / point.relative_gap, 1e-3, 0.5)
+
+    def _improve(
+        self, family: Family, weights: np.ndarray, chosen: np.ndarray, tol: float
+    ) -> None:
+        part = self.duals.take(chosen)
+        source, places = self._source(family, weights, part)
+        labels = self.labels
+        if places is not None:
+            part.rows, labels = places[part.rows], labels[places >= 0]
+        largest = dot(weights, family.sizes)
+        Solver(source, labels, largest, self.cache_bytes).solve(part, 0.9 * tol)
+        self.duals.alpha[chosen] = part.alpha
+
+    def _known(self, weights: np.ndarray, part: Duals) -> tuple:
+        """The last result of `_source`, if it serves."""
+        if not self._last or self._last[0] is not weights:
+            return ()
+        places = self._last[2]
+        return self._last[1:] if places is None or places[part.rows].min() >= 0 else ()
+
+    def _source(self, family: Family, weights: np.ndarray, part: Duals) -> tuple:
+        """The weighted kernel. If it is a table of some rows, also each row's place in it."""
+        if known := self._known(weights, part):
+            return known
+        self._last = ()
+        source, places = family.source(weights), None
+        present = np.zeros(len(self.labels), bool)
+        present[part.rows] = True
+        rows = present.nonzero()[0]
+        n_support = np.diff(part.alpha.nonzero()[0].searchsorted(part.offsets))
+        on_demand = dot(part.sizes, np.maximum(2 * n_support, WHOLE_SIZE).clip(max=part.sizes))
+        thin = source.factor is not None and source.factor.shape[1] < part.sizes.max() / 2
+        if len(rows) ** 2 <= min(5 * on_demand, self.cache_bytes / 16) and not thin:
+            table = source.blocks(Groups(rows, np.array([0]), np.array([len(rows)])))[0]
+            source = matrix_source(
+                table[: len(rows) ** 2].reshape(len(rows), -1), self.n_threads
+            )
+            places = np.where(present, present.cumsum() - 1, -1)
+        self._last = (weights, source, places)
+        return source, places
+
+    def curvature(self, family: Family, point: Point, kernels: np.ndarray) -> np.ndarray:
+        """W such that W @ W.T is the value's Hessian in the weights of some kernels.
+
+        With the other variables held on their bounds, the free ones move by -Z @ G.T @ dr,
+        where G holds the products, and Z inverts the kernel under the sum constraint.
+        """
+        free = self._free_sample(len(kernels))
+        if len(free) == 0:
+            return np.zeros((len(kernels), 0))
+        part = self.duals.take(free)
+        source, places = self._known(point.weights, part) or (
+            family.source(point.weights),
+            None,
+        )
+        if places is not None:
+            part.rows = places[part.rows]
+        values, starts = source.blocks(part.groups)
+        jitter = 1e-13 * dot(point.weights, family.sizes)
+        add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)
+        sides = np.vstack([family.products(self.duals, kernels, free), np.ones(len(free))])
+        Factors(values, starts, part.offsets, self.n_threads).whiten(sides)
+        filled = part.sizes > 0
+        firsts, sizes = part.offsets[:-1][filled], part.sizes[filled]
+        sums = np.add.reduceat(sides * sides[-1], firsts, axis=1)
+        shares = (sums[:-1] / np.maximum(sums[-1], 1e-300)).repeat(sizes, axis=1)
+        return (sides[:-1] - shares * sides[-1]) / np.sqrt(self.duals.n_problems)
+
+    def _free_sample(self, n_kernels: int) -> np.ndarray:
+        free = self.duals.free.nonzero()[0]
+        offsets = free.searchsorted(self.duals.offsets)
+        sizes = np.diff(offsets)
+        most = min(MAX_FREE, sizes.max())
+        while (
+            most > 2 and dot(taken := np.minimum(sizes, most), taken + n_kernels) > MAX_VALUES
+        ):
+            most = most * 3 // 4
+        if most == sizes.max():
+            return free
+        taken = np.minimum(sizes, most)
+        within = positions_in(0 * taken, taken) * sizes.repeat(taken) // taken.repeat(taken)
+        return free[offsets[:-1].repeat(taken) + within]
+
+
+def fit_plain(family: Family, svm: WeightedSvm, tol: float) -> Selection:
+    """Both machines at mu = 0: the SVM on the sum of the kernels."""
+    point = svm.solve_to_gap(family, 1.0 * (family.sizes > 0), tol, min(1e-3, 10 * tol))
+    objective, gap = point.squared_length / 2 + point.loss, point.relative_gap
+    return Selection(point.weights, point.norms, point.intercepts, objective, gap, 1, gap)
