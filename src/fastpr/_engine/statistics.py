@@ -74,7 +74,7 @@ def class_medians(
     medians = np.empty((n_classes, matrix.shape[1]))
     for label in range(n_classes):
         rows = np.flatnonzero((labels == label) & (weights > 0))
-        own, shares, step = matrix[rows].T, weights[rows], max(1, 4 * BAND_VALUES // len(rows))
+        own, shares, step = matrix[rows].T, weights[rows], max(1, BAND_VALUES // 2 // len(rows))
         own = own.tocsr() if is_sparse(own) else own
         for start in range(0, matrix.shape[1], step):
             band = own[start : start + step]

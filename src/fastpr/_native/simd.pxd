@@ -3,7 +3,8 @@ from libc.stdint cimport uint8_t
 
 cdef extern from "simd.h" nogil:
     # Declared as numbers so that + - * / pass through to the C vector types.
-    ctypedef double real
+    # `real` is declared narrow, or Cython would round a mixed expression to it.
+    ctypedef float real
     ctypedef double vec
     ctypedef double wide
     ctypedef int tally

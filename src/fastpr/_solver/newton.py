@@ -27,6 +27,11 @@ class Newton:
         self.damping, self.smoothing, self.smo_tol = DAMPING, SMOOTHING, SMO_SHARE
         self.n_solves = 0
 
+    def start_from(self, gap: float) -> None:
+        """Suit the accuracy to a point that another method has found."""
+        self.smoothing, self.smo_tol, self.damping = SMOOTHING, SMO_SHARE, DAMPING
+        self._sharpen(SMOOTHING * gap, SMO_SHARE * gap)
+
     def solve(self, family: Family, weights: np.ndarray, anchor: bool = False) -> Point:
         if anchor:
             self.svm.place_anchor(self.smoothing)
@@ -40,13 +45,14 @@ class Newton:
             factor = np.clip(0.3 * self.tol * objective / max(point.gap, 1e-300), 0.01, 0.3)
             self._sharpen(factor * self.smoothing, factor * self.smo_tol)
             return self.solve(family, point.weights, anchor=True)
-        if point.pull > 0.02 * gap**2 * objective or SMOOTHING * gap < self.smoothing / 5:
+        stale = point.pull > 0.02 * gap**2 * objective or not self.svm.duals.ridge
+        if stale or SMOOTHING * gap < self.smoothing / 5:
             self._sharpen(SMOOTHING * gap, SMO_SHARE * gap)
             point = self.solve(family, point.weights, anchor=True)
         return self._step(family, point)
 
     def _sharpen(self, smoothing: float, smo_tol: float) -> None:
-        self.smoothing = max(min(self.smoothing, smoothing), 1e-12)
+        self.smoothing = max(min(self.smoothing, smoothing), 1e-8)
         self.smo_tol = max(min(self.smo_tol, smo_tol), 1e-13)
 
     def _cost(self, point: Point) -> float:

@@ -98,12 +98,7 @@ class Sample:
     def _measure(self, n_threads: int) -> tuple:
         """The moments by class and pooled, and the means to take off the rows and targets."""
         moments = class_moments(self.rows, self.labels, self.weights, self.n_classes, n_threads)
-        if (
-            not np.all(
-                moments.scatter + moments.means**2 * (np.abs(moments.means) < 1e140) < 1e280
-            )
-            or np.abs(moments.means).max() >= 1e140
-        ):
+        if not (moments.scatter.max() < 1e280 and np.abs(moments.means).max() < 1e140):
             check_rows(self.rows)
             raise ValueError(
                 "The squares of X overflow: it has large values and needs scaling."

@@ -34,7 +34,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
 def _leap(
     point: Point, curvature: np.ndarray, mu: float, radius: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Alternate on the model. Gives the weights reached, and the update it foresees."""
+    """Alternate on the model. Gives the weights reached, and the next update."""
     start = point.weights
     roots = np.sqrt(np.maximum(point.norms, 1e-300))
     weights, ahead = start, _updated(point.lengths, mu)
@@ -42,7 +42,7 @@ def _leap(
         shift = np.log(ahead / start)
         if step and (np.abs(shift).max() > radius or _distance(ahead, weights) < tol / 20):
             break
-        # The root of a norm is linear in alpha for a kernel of rank 1, and nearly so for others.
+        # The root of a norm is linear in alpha at rank 1, and nearly so at higher ranks.
         fall = times(curvature, times(curvature, start * shift, True)) / roots
         weights, ahead = ahead, _updated(ahead * (roots - fall), mu)
     return weights, ahead
@@ -65,9 +65,7 @@ def fit_rkm(
         plain = _updated(point.lengths, mu)
         change = float(np.abs(plain / point.weights - 1).max())
         if change < tol or n_iter == max_iter:
-            point = svm.solve_to_gap(
-                part, point.weights, tol / 10, min(tol, point.violation * 1.01 + 1e-13)
-            )
+            point = svm.solve_to_gap(part, plain, tol / 10, SMO_SHARE * min(accuracy, 10 * tol))
             plain = _updated(point.lengths, mu)
             change = float(np.abs(plain / point.weights - 1).max())
             if change < tol or n_iter == max_iter:

@@ -19,7 +19,7 @@ from fastpr._engine.rows import is_sparse, scale_columns, transposed
 from fastpr._solver.algebra import Cholesky, SumKeeping, Woodbury, dot, gram, times
 from fastpr._solver.duals import Duals
 from fastpr._solver.families import Columns, Family
-from fastpr._solver.interior import interior_path, restore_sum
+from fastpr._solver.interior import Iterate, interior_path, restore_sum
 
 MAX_VALUES = 2**25  # in the matrices of a step
 JITTER = 1e-14
@@ -124,12 +124,13 @@ class _DirectSaddle(_Saddle):
         size, coef = self.size, self._coef(x[: self.size])
         ratios = coef / damping[size:]
         weights = x[size:] + coef * ratios
+        diagonal = damping[:size] + JITTER * dot(x[size:], self.family.sizes)
         system = SumKeeping(
-            Woodbury(self.columns, weights, damping[:size], self.n_threads)
+            Woodbury(self.columns, weights, diagonal, self.n_threads)
             if len(coef) < size
             else Cholesky(
                 gram(scale_columns(self.rows, np.sqrt(weights)), self.n_threads),
-                damping[:size],
+                diagonal,
                 self.n_threads,
             ),
             size,
@@ -164,18 +165,22 @@ def saddle_points(
     lower = np.concatenate([duals.lower, np.zeros(n_kernels)])
     upper = np.concatenate([duals.upper, np.ones(n_kernels)])
     units = np.concatenate([np.ones(size), np.full(n_kernels, duals.n_problems * mu**2 / 2)])
-    for point in interior_path(model, x, lower, upper, units):
-        alpha, weights = point.x[:size], point.x[size:]
-        total = dot(signs, alpha)
-        if dot(point.gaps, point.forces) > tol * total / 30 or point.unmet > 0.1:
-            continue
-        # A variable goes to its bound if that is relatively nearer than its force is to 0.
-        typical = [dot(alpha, alpha) / total, dot(weights, weights) / weights.sum()]
-        on_lower, on_upper = point.gaps * units < point.forces * np.repeat(
-            typical, [size, n_kernels]
-        )
+
+    def snapped(point: Iterate) -> np.ndarray:
+        """A variable goes to its bound if that is relatively nearer than its force is to 0."""
+        parts = np.abs(point.x[:size]), point.x[size:]
+        typical = np.repeat([dot(part, part) / part.sum() for part in parts], [size, n_kernels])
+        on_lower, on_upper = point.gaps * units < point.forces * typical
         x = np.where(on_lower, lower, np.where(on_upper, upper, point.x.clip(lower, upper)))
         for span in map(slice, duals.offsets[:-1], duals.offsets[1:]):
             restore_sum(x[span], lower[span], upper[span], 0.0)
         duals.alpha[:] = x[:size]
-        yield x[size:]
+        return x[size:]
+
+    point = None
+    for point in interior_path(model, x, lower, upper, units):
+        slack = dot(point.gaps, point.forces) / dot(signs, point.x[:size])
+        if slack < max(tol / 30, 1e-8) and point.unmet < 0.1:
+            yield snapped(point)
+    if point is not None:
+        yield snapped(point)

@@ -21,6 +21,7 @@ RECHECK = 0.3  # all kernels are looked at when the candidates' gap falls to thi
 NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
 SOLVE_OVERHEAD = 5e7  # in multiply-adds
 INTERIOR_STEPS = 25
+PATIENCE = 100  # steps without progress
 
 
 def objective(point: Point, mu: float) -> float:
@@ -71,11 +72,7 @@ class _Search:
         count = max(count, min(8 * len(self.duals.rows), 1000))
         cost = saddle.step_cost(self.family, self.duals, count)
         everything = saddle.step_cost(self.family, self.duals, self.n_usable)
-        return (
-            self.n_usable
-            if everything <= 4 * cost < np.inf or everything < 2e9 < 20 * cost
-            else count
-        )
+        return self.n_usable if everything <= 4 * cost < np.inf else count
 
     def open(self, start: Selection | None) -> Point | Selection:
         """A first point, or the empty model if that is plainly optimal."""
@@ -88,7 +85,7 @@ class _Search:
             duals.alpha[:] = self.full_alpha
             norms = self.family.norms(duals)
             if norms.max() <= self.mu**2:
-                return self.empty(norms, self.empty_loss, 0)
+                return self.empty(norms, self.empty_loss)
         duals.alpha[:] = 0
         self.focus(0 * norms, norms)
         if point := self.interior():
@@ -111,14 +108,19 @@ class _Search:
             )
             if n_solves < NEWTON_SOLVES or spent < price:
                 return None
-        self.tried_interior, duals.ridge, point = True, 0.0, None
+        self.tried_interior, duals.ridge = True, 0.0
+        best: tuple = (np.inf, duals.alpha.copy(), None)
         for weights in saddle.saddle_points(
             self.part, duals, self.full_alpha, self.mu, self.tol, self.svm.n_threads
         ):
             point = self.svm.solve(self.part, weights, np.inf)
-            if self.gap(point, point.norms) <= self.tol:
+            if (gap := self.gap(point, point.norms)) < best[0]:
+                best = (gap, duals.alpha.copy(), point)
+            if gap <= self.tol:
                 break
-        return point
+        duals.alpha[:] = best[1]
+        self.newton.start_from(best[0])
+        return best[2]
 
     def gap(self, point: Point, norms: np.ndarray) -> float:
         best = min(objective(point, self.mu), self.empty_loss)
@@ -132,36 +134,47 @@ class _Search:
         weights[self.kernels], norms[self.kernels] = point.weights, point.norms
         return weights, norms
 
-    def empty(self, norms: np.ndarray, total: float, n_iter: int) -> Selection:
+    def empty(self, norms: np.ndarray, total: float) -> Selection:
         gap = max(0.0, 1 - bound(total, norms, self.mu) / self.empty_loss)
-        return Selection(
-            0 * norms, norms, self.empty_intercepts, self.empty_loss, gap, n_iter, gap
-        )
+        return Selection(0 * norms, norms, self.empty_intercepts, self.empty_loss, gap, 0, gap)
+
+    def selection(self, point: Point, weights: np.ndarray, norms: np.ndarray) -> Selection:
+        value, gap = objective(point, self.mu), self.gap(point, norms)
+        if self.empty_loss <= value:
+            return self.empty(norms, point.total)
+        return Selection(weights, norms, point.intercepts, value, gap, 0, gap)
 
     def run(
         self, point: Point, max_iter: int, report: Callable[[float], None] | None
     ) -> Selection:
-        level, n_iter = np.inf, 0
-        while True:
-            n_iter += 1
-            value, gap = objective(point, self.mu), self.gap(point, point.norms)
-            if gap <= max(level, self.tol) or self.tried_interior or n_iter == max_iter:
-                weights, norms = self.widen(point)
-                gap = self.gap(point, norms)
-                if gap <= self.tol or n_iter == max_iter:
-                    if self.empty_loss <= value:
-                        return self.empty(norms, point.total, n_iter)
-                    return Selection(weights, norms, point.intercepts, value, gap, n_iter, gap)
-                level = RECHECK * gap
-                if gap > self.gap(point, point.norms) + self.tol / 10:
-                    point = point._replace(
-                        weights=self.focus(weights, norms), norms=norms[self.kernels]
-                    )
-            if report:
-                report(np.log(min(gap, 1)) / np.log(min(self.tol, 0.5)))
-            point = self.interior() or self.newton.advance(
-                self.part, point, min(value, self.empty_loss)
-            )
+        best, best_alpha, level, deadline = None, self.duals.alpha, np.inf, PATIENCE
+        for n_iter in range(1, max_iter + 1):
+            gap, last = self.gap(point, point.norms), n_iter in (max_iter, deadline)
+            if gap <= max(level, self.tol) or self.tried_interior or last:
+                found = self.selection(point, *self.widen(point))
+                if (
+                    best is None
+                    or found.gap < 0.9 * best.gap
+                    or found.objective < best.objective * (1 - self.tol)
+                ):
+                    deadline = n_iter + PATIENCE
+                if best is None or found.gap < best.gap:
+                    best, best_alpha = found, self.duals.alpha.copy()
+                if found.gap <= self.tol or n_iter in (max_iter, deadline):
+                    break
+                if found.gap > gap + self.tol / 10:
+                    weights = np.zeros(len(found.norms))
+                    weights[self.kernels] = point.weights
+                    weights = self.focus(weights, found.norms)
+                    point = point._replace(weights=weights, norms=found.norms[self.kernels])
+                level = RECHECK * found.gap
+            if report and best:
+                report(np.log(min(best.gap, 1)) / np.log(min(self.tol, 0.5)))
+            value = min(objective(point, self.mu), self.empty_loss)
+            point = self.interior() or self.newton.advance(self.part, point, value)
+        assert best is not None
+        self.duals.alpha[:] = best_alpha
+        return best._replace(n_iter=n_iter)
 
 
 def fit_skm(

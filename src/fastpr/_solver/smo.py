@@ -67,9 +67,12 @@ class Solver:
     def shortfall(self, duals: Duals) -> float:
         """The largest violation, or the effect of the kernel's rounding if that is more."""
         highest, lowest, _ = duals.survey()
+        return float(np.maximum(highest - lowest, self.noise(duals)).max())
+
+    def noise(self, duals: Duals) -> np.ndarray:
+        """By problem, how much the kernel's rounding blurs a gradient."""
         rounding = 4 * unit_roundoff(self.source.dtype) * self.largest_value
-        noise = rounding * np.sqrt(duals.totals(duals.alpha**2))
-        return float(np.maximum(highest - lowest, noise).max())
+        return rounding * np.sqrt(duals.totals(duals.alpha**2))
 
     def _block_sizes(self, duals: Duals) -> np.ndarray:
         n_free = np.diff(duals.free.nonzero()[0].searchsorted(duals.offsets))

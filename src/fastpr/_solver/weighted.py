@@ -140,7 +140,8 @@ class WeightedSvm:
         if places is not None:
             part.rows, labels = places[part.rows], labels[places >= 0]
         largest = dot(weights, family.sizes)
-        Solver(source, labels, largest, self.cache_bytes).solve(part, 0.9 * tol)
+        solver = Solver(source, labels, largest, self.cache_bytes)
+        solver.solve(part, max(0.9 * tol, solver.noise(self.duals).max() / 4))
         self.duals.alpha[chosen] = part.alpha
 
     def _known(self, weights: np.ndarray, part: Duals) -> tuple:

@@ -136,6 +136,8 @@ class SelectiveMachine(ClassifierMixin, Estimator):
     def _warn_if_empty(self, problem: Problem, solution: Solution) -> None:
         if not solution.selection.weights.any():
             cure = f"Lower mu (now {solution.mu:.4g}) or raise C."
+            if getattr(self, "max_modalities", None):
+                cure = "More modalities than max_modalities enter at once; raise it."
             if not problem.kernels.family.sizes.any():
                 cure = "Every kernel is constant on the training rows."
             message = f"No kernel was kept, so the model predicts the largest class. {cure}"

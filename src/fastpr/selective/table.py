@@ -24,17 +24,18 @@ class Table:
     def resolve(self, columns: Any) -> np.ndarray:
         """The positions of the columns, given in any way that `ColumnTransformer` takes."""
         columns = columns(self.data) if callable(columns) else columns
-        if not isinstance(columns, slice | str) and np.asarray(columns).dtype.kind in "biu":
-            positions = self._positions[np.asarray(columns)].reshape(-1)
-        else:
-            if isinstance(columns, slice) and max(
-                c for c in (0, columns.stop) if isinstance(c, int)
-            ) > len(self._positions):
+        if isinstance(columns, slice) and str not in (type(columns.start), type(columns.stop)):
+            if (columns.stop or 0) > len(self._positions):
                 raise ValueError(
                     f"{columns} goes past the {len(self._positions)} columns of X."
                 )
-            columns = columns if isinstance(columns, slice | str) else list(columns)
-            positions = np.array(_get_column_indices(self.data, columns), np.int64)
+            positions = self._positions[columns]
+        elif isinstance(columns, slice | str):
+            positions = np.array(_get_column_indices(self.data, columns))
+        elif (key := np.asarray(columns)).dtype.kind in "biu":
+            positions = self._positions[key].reshape(-1)
+        else:
+            positions = np.array(_get_column_indices(self.data, list(columns)))
         if len(positions) == 0:
             raise ValueError("It has no columns.")
         return positions
