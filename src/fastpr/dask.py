@@ -87,7 +87,7 @@ def _by_rows(table: Any, name: str) -> da.Array:
     )
     if array.ndim != 2 or not np.prod(array.shape) > 0:
         raise ValueError(
-            f"{name} must be 2-D and not empty, with known chunk sizes; its shape is {array.shape}."
+            f"{name} must be 2-D and not empty, with known chunks; its shape is {array.shape}."
         )
     return array.rechunk({0: tuple(size for size in array.chunks[0] if size), 1: -1})
 

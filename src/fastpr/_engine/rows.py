@@ -96,7 +96,11 @@ def to_csr(table: Any, dtype: np.dtype) -> Matrix:
         table.check_format(full_check=True)
         if np.any(np.diff(table.indptr) < 0):
             raise ValueError("indptr must not decrease")
+    elif is_sparse(table) and table.format == "coo":
+        table = type(table)((table.data, table.coords), shape=table.shape)  # which checks them
     matrix = csr_array(table, dtype=dtype)
+    if is_sparse(table) and table.format == "lil":
+        matrix.check_format(full_check=True)
     if matrix.shape[1] >= 2**31:
         raise ValueError("sparse input is limited to 2**31 - 1 columns")
     if not matrix.has_canonical_format:

@@ -3,7 +3,8 @@ cythonize = [
   cython, '-3', '@INPUT@', '-o', '@OUTPUT@',
   '--depfile',
   '-I', meson.project_source_root() / 'src',
-  '-X', 'boundscheck=False,wraparound=False,initializedcheck=False,cdivision=True',
+  '-X', 'boundscheck=' + get_option('checked').to_string('True', 'False'),
+  '-X', 'wraparound=False,initializedcheck=False,cdivision=True',
   '-X', 'auto_pickle=False',
 ]
 

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.groups import Groups, offsets_of, positions_in, ragged
+from fastpr._engine.memory import require_memory
 from fastpr._native.working_set import Variables
 
 
@@ -106,6 +107,7 @@ def pair_duals(labels: np.ndarray, costs: np.ndarray, n_classes: int) -> Duals:
     Rows that cost nothing take no part.
     """
     present = np.flatnonzero(costs)
+    require_memory(100 * len(present) * (n_classes - 1), f"the pairs of {n_classes} classes")
     order = present[labels[present].argsort(kind="stable")]
     bounds = offsets_of(np.bincount(labels[present], minlength=n_classes))
     classes = class_pairs(n_classes).reshape(-1)

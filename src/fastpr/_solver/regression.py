@@ -125,12 +125,13 @@ class Sample:
         return (indicators - means) * np.sqrt(self.weights[rows, None])
 
     def _bands(self, least: int) -> list[slice]:
+        """Which bound the copies, and let Ctrl-C in between two calls of BLAS."""
         step = max(least, BAND_VALUES // self.rows.shape[1])
         return [slice(start, start + step) for start in range(0, self.rows.shape[0], step)]
 
     def _gram(self, means: np.ndarray, scatter: np.ndarray, total: float) -> tuple:
         """The upper triangle of the centred products, and the sizes that were rounded."""
-        rows, rest = self.rows, means
+        rows, rest, gram = self.rows, means, np.zeros((len(means),) * 2, order="F")
         if is_sparse(rows):
             rows, shift = (
                 centred(rows, self.weights)
@@ -143,9 +144,10 @@ class Sample:
             and np.all(total * means**2 <= NEAR_ORIGIN * scatter)
             and np.all(self.weights == 1)
         ):
-            gram = blas.dsyrk(1.0, rows.T)
+            for band in self._bands(256):
+                blas.dsyrk(1.0, rows[band].T, 1.0, gram, overwrite_c=True)
         else:
-            gram, rest = np.zeros((len(means),) * 2, order="F"), 0 * means
+            rest = 0 * means
             for band in self._bands(256):
                 blas.dsyrk(1.0, self._band(band, means).T, 1.0, gram, overwrite_c=True)
         sizes = gram.diagonal().copy()

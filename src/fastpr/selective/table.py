@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 from sklearn.utils._indexing import _get_column_indices
 
-from fastpr._engine.rows import FLOAT64, is_sparse, refuse_masked, take_columns, to_csr
+from fastpr._engine.rows import FLOAT64, as_matrix, is_sparse, refuse_masked, take_columns
 
 
 class Table:
@@ -18,7 +18,7 @@ class Table:
             raise ValueError(
                 f"X must be 2-D, with rows and columns, but has shape {data.shape}."
             )
-        self.data = to_csr(data, FLOAT64) if is_sparse(data) else data
+        self.data = as_matrix(data) if is_sparse(data) else data
         self.n_rows, self._positions = data.shape[0], np.arange(data.shape[1])
 
     def resolve(self, columns: Any) -> np.ndarray:

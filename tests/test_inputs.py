@@ -1,0 +1,111 @@
+"""Data in any form gives the result of a clean array, and is left alone."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from models import X, Y, make_models, output
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from strategies import ARRAY_LAYOUTS, OTHER_FORMS
+
+import fastpr
+
+FORMS = ARRAY_LAYOUTS | OTHER_FORMS | {"memmap": None}
+FUNCTIONS = [fastpr.pairwise_distances, fastpr.pairwise_kernels, fastpr.knn]
+
+
+@pytest.fixture(params=FORMS)
+def data(request, tmp_path):
+    if request.param == "memmap":
+        np.save(tmp_path / "X.npy", X)
+        table = np.load(tmp_path / "X.npy", mmap_mode="r")
+    else:
+        table = FORMS[request.param](X)
+    yield table
+    assert_array_equal(np.asarray(table, float), X)
+
+
+@pytest.mark.parametrize("name", make_models())
+def test_estimators_take_any_form(name, data):
+    expected = output(make_models()[name].fit(X, Y), X)
+    assert_array_equal(output(make_models()[name].fit(data, list(Y)), data), expected)
+
+
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_functions_take_any_form(function, data):
+    assert_array_equal(function(data, data), function(X, X))
+
+
+@pytest.mark.parametrize("name", make_models())
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
+def test_editing_the_data_after_fit_changes_nothing(name, form):
+    model, table, labels = make_models()[name], form(X.copy()), Y.copy()
+    if form is sparse.csr_array and getattr(model, "modalities", None):
+        model.modalities["b"].distance = "manhattan"
+    expected = output(model.fit(table, labels), X)
+    labels[:] = 0
+    (table.data if form is sparse.csr_array else getattr(table, "iloc", table))[:] = 1
+    assert_array_equal(output(model, X), expected)
+
+
+@pytest.mark.parametrize("name", [name for name in make_models() if "Neighbors" not in name])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.Series(list("abc"), dtype="category"),
+        pd.Series([3, 7, 9], dtype="Int64"),
+        pd.Series(list("abc"), dtype="string"),
+    ],
+)
+def test_label_types(name, labels):
+    expected = make_models()[name].fit(X, Y).predict(X)
+    assert (
+        make_models()[name].fit(X, labels[Y]).predict(X).tolist() == labels[expected].tolist()
+    )
+
+
+@pytest.mark.parametrize("name", make_models())
+def test_misuse_names_the_cause(name):
+    model, frame = make_models()[name], pd.DataFrame(X, columns=list("abcdef"))
+    with pytest.raises(NotFittedError):
+        output(model, X)
+    with pytest.raises(ValueError, match="masked"):
+        model.fit(np.ma.masked_equal(X, 1), Y)
+    with pytest.raises(ValueError, match="5 features"):
+        output(model.fit(X, Y), X[:, :5])
+    with pytest.raises(ValueError, match="NaN"):
+        output(model, np.where(X == X[0, 0], np.nan, X))
+    with pytest.raises(ValueError, match="same order"):
+        output(model.fit(frame, Y), frame[list("fedcba")])
+
+
+def corrupt_matrices():
+    for form, field, place, value in [
+        ("csr", "indices", 3, 10**6),
+        ("csr", "indices", 3, -1),
+        ("csr", "indptr", 2, 10**6),
+        ("csr", "indptr", -1, 10**6),
+        ("csc", "indices", 3, 10**6),
+        ("coo", "row", 3, 10**6),
+        ("coo", "col", 3, -5),
+    ]:
+        matrix = sparse.csr_array(X).asformat(form)
+        getattr(matrix, field)[place] = value
+        yield matrix
+
+
+@pytest.mark.parametrize("matrix", list(corrupt_matrices()), ids=lambda matrix: matrix.format)
+def test_corrupt_sparse_indices_are_an_error(matrix):
+    for call in [
+        *FUNCTIONS,
+        *(lambda table, m=model: m.fit(table, Y) for model in make_models().values()),
+    ]:
+        with pytest.raises(ValueError, match="not a valid"):
+            call(matrix)
+
+
+def test_duplicate_and_unsorted_sparse_entries():
+    matrix = sparse.csr_array(([1.0, 2, 3, 4], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
+    assert_allclose(fastpr.pairwise_distances(matrix)[0, 1], 6)
+    assert matrix.indices.tolist() == [2, 0, 2, 1]
