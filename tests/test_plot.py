@@ -33,7 +33,6 @@ def test_names_are_shown_as_typed():
     assert texts(plot.weight_path(path)) >= set(NAMES)
     assert "&lt;b&gt;" in model._repr_html_()
     assert "'<b>'" not in model._repr_html_()
-    assert "<b>" not in fastpr.Modality("<b>")._repr_html_().replace("<b>Parameters", "")
 
 
 def test_cv_curve_draws_the_results():

@@ -10,11 +10,11 @@ from fastpr._engine.foreign import foreign_distances
 from fastpr._engine.output import check_out, deliver, deliver_bands
 from fastpr._engine.rows import (
     FLOAT64,
+    accurate_dtype,
     alike,
     check_histograms,
     check_pair,
     directions,
-    working_dtype,
 )
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.source import measured_source
@@ -67,7 +67,7 @@ def pairwise_kernels(
             lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out
         )
     kernel = _kernel(metric, params, left.matrix.shape[1])
-    dtype = working_dtype(left, right) if 1e-25 < kernel.gamma < 1e25 else FLOAT64
+    dtype = accurate_dtype(left, right) if 1e-25 < kernel.gamma < 1e25 else FLOAT64
     a, b = alike(left.matrix, right.matrix, dtype)
     if metric == "chi2":
         check_histograms(a, "X")

@@ -10,10 +10,10 @@ from fastpr._engine.metrics import Metric, Prepared
 from fastpr._engine.rows import (
     FLOAT64,
     Checked,
+    accurate_dtype,
     converted,
     is_sparse,
     row_arrays,
-    working_dtype,
 )
 from fastpr._engine.source import SPARSE_FLOOR, Source, measured_source, unit_roundoff
 from fastpr._native.exact import Exact
@@ -48,7 +48,7 @@ def refuse_sparse(metric: Metric, *tables: Checked) -> None:
 
 def layout_for(metric: Metric, left: Checked, right: Checked) -> Layout:
     refuse_sparse(metric, left, right)
-    dtype, scale = FLOAT64 if metric.needs_float64 else working_dtype(left, right), 1.0
+    dtype, scale = FLOAT64 if metric.needs_float64 else accurate_dtype(left, right), 1.0
     largest = max(left.largest, right.largest)
     extreme = (
         largest > FLOAT64_RANGE[1] or min(left.smallest, right.smallest) < FLOAT64_RANGE[0]
@@ -79,7 +79,7 @@ class Comparison:
             metric.whitener,
         )
         # Distances are this many times what `exact` ranks by.
-        self.factor = 0.5 if metric.measure == Measure.ANGULAR else 1 / self.scale
+        self.factor = 1 / self.scale
         self.slack = left.error + right.error
 
     def distances(self, n_threads: int) -> Source:
@@ -111,7 +111,7 @@ class Comparison:
         """The same between the root of the tile's sum and of the exact one, plus 1."""
         dtype, n_terms = self.left.proxy.dtype, self._terms()
         # Each term is rounded thrice, then once for each addition in and across chunks.
-        roundings = min(n_terms, 256) + n_terms / 256 + 16
+        roundings = min(n_terms, 400) + n_terms / 200 + 16
         if is_sparse(self.left.proxy):
             roundings = (n_terms + 16) * 4 / SPARSE_FLOOR[dtype.itemsize]
         if self.metric.measure == Measure.MINKOWSKI:  # errors scale with the logarithm

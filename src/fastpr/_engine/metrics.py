@@ -57,6 +57,8 @@ class Metric:
 
 @dataclass(frozen=True)
 class Angular(Metric):
+    """Between rows whose squared length is 1/2, the squared distance is the cosine distance."""
+
     centred: bool = False
 
     def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
@@ -64,10 +66,10 @@ class Angular(Metric):
             # The first pass makes a constant row exactly zero, and removes any large offset.
             matrix = matrix - matrix[:, :1]
             matrix -= matrix.mean(axis=1, keepdims=True)
-        proxy, squares = unit_rows(matrix, n_threads)
+        proxy, squares = unit_rows(matrix, n_threads, 0.5**0.5)
         if not 1e-100 < squares.min() <= squares.max() < 1e100:
             matrix = rescale_each_row(matrix)
-            proxy, squares = unit_rows(matrix, n_threads)
+            proxy, squares = unit_rows(matrix, n_threads, 0.5**0.5)
         empty = np.flatnonzero(squares == 0)
         if is_sparse(matrix) and len(empty):
             marks = (np.full(len(empty), np.nan, matrix.dtype), (empty, 0 * empty))

@@ -92,13 +92,15 @@ def to_csr(table: Any, dtype: np.dtype) -> Matrix:
 
     if is_sparse(table) and table.format in ("csr", "csc", "bsr"):
         # A twin, because the check may rebind arrays. It rules out wild reads.
-        table = type(table)((table.data, table.indices, table.indptr), shape=table.shape)
+        kind = csr_array if table.format == "csr" else type(table)
+        table = kind((table.data, table.indices, table.indptr), shape=table.shape)
         table.check_format(full_check=True)
         if np.any(np.diff(table.indptr) < 0):
             raise ValueError("indptr must not decrease")
     elif is_sparse(table) and table.format == "coo":
         table = type(table)((table.data, table.coords), shape=table.shape)  # which checks them
-    matrix = csr_array(table, dtype=dtype)
+    ready = type(table) is csr_array and table.dtype == dtype
+    matrix = table if ready else csr_array(table, dtype=dtype)
     if is_sparse(table) and table.format == "lil":
         matrix.check_format(full_check=True)
     if matrix.shape[1] >= 2**31:
@@ -115,10 +117,15 @@ def result_dtype(*tables: Checked) -> np.dtype:
 
 
 def working_dtype(*tables: Checked) -> np.dtype:
-    """The result's type, unless float32 could overflow, underflow or drift on the way."""
+    """The result's type, unless float32 could overflow or underflow on the way."""
     low, high = FLOAT32_RANGE
     safe = all(low <= table.smallest and table.largest <= high for table in tables)
-    if not safe or result_dtype(*tables) == FLOAT64:
+    return result_dtype(*tables) if safe else FLOAT64
+
+
+def accurate_dtype(*tables: Checked) -> np.dtype:
+    """The same, for results that promise a relative error."""
+    if working_dtype(*tables) == FLOAT64:
         return FLOAT64
     lengths = [np.diff(t.matrix.indptr).max() for t in tables if is_sparse(t.matrix)]
     return FLOAT32 if min(lengths, default=0) <= MAX_SPARSE_FLOAT32 else FLOAT64
@@ -195,13 +202,13 @@ def reduce_rows(ufunc: np.ufunc, matrix: Matrix, values: np.ndarray) -> np.ndarr
 
 
 def squared_norms(matrix: Matrix, n_threads: int = 1) -> np.ndarray:
-    return _normalise(matrix, None, n_threads)
+    return _normalise(matrix, None, 1, n_threads)
 
 
-def unit_rows(matrix: Matrix, n_threads: int) -> tuple[Matrix, np.ndarray]:
-    """The rows at length 1, with NaNs in a zero row, and their former squared norms."""
+def unit_rows(matrix: Matrix, n_threads: int, length: float = 1) -> tuple[Matrix, np.ndarray]:
+    """The rows at one length, with NaNs in a zero row, and their former squared norms."""
     unit = matrix.copy() if is_sparse(matrix) else np.empty_like(matrix)
-    return unit, _normalise(matrix, stored_values(unit), n_threads)
+    return unit, _normalise(matrix, stored_values(unit), length, n_threads)
 
 
 def directions(matrix: Matrix, n_threads: int) -> Matrix:
@@ -219,9 +226,11 @@ def rescale_each_row(matrix: Matrix) -> Matrix:
     return scale_rows(matrix, np.ldexp(1.0, np.minimum(-np.frexp(largest)[1], 1000)))
 
 
-def _normalise(matrix: Matrix, unit: np.ndarray | None, n_threads: int) -> np.ndarray:
+def _normalise(
+    matrix: Matrix, unit: np.ndarray | None, length: float, n_threads: int
+) -> np.ndarray:
     squares = np.empty(matrix.shape[0])
-    native = core_for(matrix.dtype).Normalising(native_rows(matrix), squares, unit)
+    native = core_for(matrix.dtype).Normalising(native_rows(matrix), squares, unit, length)
     run_pass(native, matrix, n_threads)
     return squares
 

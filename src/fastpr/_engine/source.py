@@ -11,11 +11,12 @@ from fastpr._engine.rows import FLOAT32, Matrix, is_sparse, native_rows, row_arr
 from fastpr._engine.runtime import core_for
 from fastpr._native.exact import Exact
 
-BLOCK_BYTES = 400_000  # a packed block should stay in the L2 cache
+BLOCK_BYTES = 540_000  # a packed block should stay in the L2 cache
 STRIP_BYTES = 12_288  # and a strip in L1
-MAX_ROW_BYTES = 1024  # of a strip
+MAX_ROW_BYTES = 2048  # of a strip
 TASKS_PER_THREAD = 4
-BAND_ROWS = (48, 960)  # left rows for which a block is packed, when storing a matrix
+BAND_ROWS = (48, 4800)  # left rows for which a block is packed, when storing a matrix
+PAGE_BYTES = 2**22  # two huge pages
 MIRROR_COST = 48  # a value that costs less is computed twice sooner than it is transposed
 MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 
@@ -46,6 +47,7 @@ class Source:
     kernels: np.ndarray
     weights: np.ndarray
     symmetric: bool = False
+    least_vectors: int = 0  # in a block, for its tile to be at full speed
     column_cost: float = 1.0  # of each column that the bank lists
     factor = None
 
@@ -66,8 +68,8 @@ class Source:
     def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
         """The same rows under other kernels of the bank, which must be in its order."""
         modalities, offsets = self.bank.modalities[kernels], self.bank.column_offsets
-        distinct = modalities[np.diff(modalities, prepend=-1) > 0]
-        depth = (offsets[distinct + 1] - offsets[distinct]).sum()
+        depths = offsets[1:][modalities] - offsets[modalities]
+        depth = depths[:1].sum() + depths[1:] @ (modalities[1:] != modalities[:-1])
         cost = self.column_cost * depth + FORM_COST * len(kernels)
         return replace(self, kernels=kernels, weights=weights, cost=float(cost) + 1)
 
@@ -79,10 +81,12 @@ class Source:
         lane_bytes: int = 0,
         each: bool = False,
         tiles: int = 0,
+        by_group: bool = False,
     ) -> None:
         """Run `ending`, which needs `lane_bytes` of scratch for each right row.
 
         `each` is for an ending that takes each kernel; `tiles` is the least in a strip.
+        `by_group` gives each group, all of one size, to one thread.
         """
         core, itemsize = self.core, self.dtype.itemsize
         right_sizes = right.sizes
@@ -93,7 +97,8 @@ class Source:
         lane_bytes += self.lane_bytes
         n_lanes = int(right_sizes.sum())
         fitting = min(BLOCK_BYTES // lane_bytes, MAX_ROW_BYTES // itemsize, n_lanes // n_tasks)
-        width = max(1, fitting // core.PANEL_LANES) * core.PANEL_LANES
+        step = max(core.PANEL_LANES, self.least_vectors * core.VECTOR_LANES)
+        width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
         # A block that overflows the cache must serve more rows for each time it is read.
         tiles = max(tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize))
@@ -113,7 +118,10 @@ class Source:
         first_block = np.empty(len(right_sizes) + 1, np.int64)
         if len(self.kernels):
             strip_rows = tiles * core.ROWS_PER_TILE
-            sweep.run(width, strip_rows, kernels_per_task, n_threads, first_block, self.cost)
+            blocks = -(-int(right_sizes[0]) // width) if by_group else 1
+            sweep.run(
+                width, strip_rows, kernels_per_task, n_threads, first_block, self.cost, blocks
+            )
 
     def store(self, out: np.ndarray, starts: np.ndarray, left: Groups, right: Groups) -> None:
         """Write each group's matrix, C-ordered, from `out[starts[g]]` on."""
@@ -137,11 +145,19 @@ class Source:
                 out.reshape(-1), _FIRST, right if n_left == n_right else whole(n_left), right
             )
             return out
-        # Cheap values go in thin bands, so each page is filled while it is still in cache.
-        band_rows = min(BAND_ROWS[0] * (1 + int(self.cost) // 32), BAND_ROWS[1])
+        # A fresh page is cleared by the thread that first writes to it, so each band has one
+        # thread. Cheap values go in thin bands, which are filled while they are still in cache.
+        band_rows = max(BAND_ROWS[0] * (1 + int(self.cost) // 32), PAGE_BYTES // out.strides[0])
+        n_bands = -(-n_left // (band_rows * self.n_threads)) * self.n_threads
+        by_group = n_bands >= TASKS_PER_THREAD * self.n_threads
+        band_rows = -(-n_left // (6 * n_bands)) * 6 if by_group else BAND_ROWS[1]
         _, starts, stops = bands(n_left, band_rows)
-        left = Groups(None, starts + first_row, stops + first_row)
-        self.store(out.reshape(-1), starts * n_right, left, whole(n_right, len(starts)))
+        left, right = (
+            Groups(None, starts + first_row, stops + first_row),
+            whole(n_right, len(starts)),
+        )
+        ending = self.core.Store(out.reshape(-1), starts * n_right, right.sizes, False)
+        self.sweep(ending, left, right, by_group=by_group)
         return out
 
     def blocks(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
@@ -187,7 +203,7 @@ def measured_source(
     if isinstance(bank, Kernel):
         bank = single_bank(bank, 1 if sparse else n_columns)
     symmetric = right is left
-    if sparse and n_columns > 2**16 + 8 * (left.nnz + right.nnz):
+    if sparse and n_columns > 2**16 + left.nnz + right.nnz:
         left, right = _drop_empty_columns(left, right)
     left_rows = native_rows(left)
     right_rows = left_rows if right is left else native_rows(right)
@@ -210,6 +226,7 @@ def measured_source(
         kernels=_FIRST,
         weights=_ONE,
         symmetric=symmetric,
+        least_vectors=core.SPARSE_TILE_VECTORS * sparse,
         column_cost=column_cost,
     )
 
@@ -225,13 +242,23 @@ def coded_source(left: np.ndarray, right: np.ndarray, n_threads: int) -> Source:
 
 def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
     """Scratch has an entry for each column, which hashed features would make huge."""
-    used = np.union1d(left.indices, right.indices)
+    used, places = np.unique(np.concatenate([left.indices, right.indices]), return_inverse=True)
 
-    def narrowed(matrix: Matrix) -> Matrix:
-        parts = (matrix.data, np.searchsorted(used, matrix.indices), matrix.indptr)
-        return type(matrix)(parts, shape=(matrix.shape[0], len(used) + 1))
+    def narrowed(matrix: Matrix, indices: np.ndarray) -> Matrix:
+        return type(matrix)(
+            (matrix.data, indices, matrix.indptr), (matrix.shape[0], len(used) + 1)
+        )
 
-    return narrowed(left), narrowed(right)
+    return narrowed(left, places[: left.nnz]), narrowed(right, places[left.nnz :])
+
+
+def tabulated(source: Any, rows: np.ndarray, n_rows: int) -> Source:
+    """The source's values among some of its rows, stored in their order."""
+    values = source.blocks(Groups(rows, _FIRST, _FIRST + len(rows)))[0]
+    positions = np.zeros(n_rows, np.int64)
+    positions[rows] = np.arange(len(rows))
+    starts = positions[:, None] * len(rows)
+    return table_source(values, starts, 0 * positions, positions, source.n_threads)
 
 
 def table_source(

@@ -2,7 +2,7 @@
 
 cdef enum:
     # Summing in chunks keeps a panel's chunk in cache, and float32 rounding small.
-    DEPTH_CHUNK = 256
+    DEPTH_CHUNK = 400
 
 
 cdef class Measured(Source):

@@ -108,15 +108,15 @@ cdef inline double sum_pair(
 
 
 cdef double angular(Exact exact, int64_t i, int64_t j, double dot) noexcept nogil:
-    """The squared distance between the normalised rows: twice the cosine distance."""
+    """The cosine distance: half the squared distance between the normalised rows."""
     cdef double left = exact.left_terms[i], right = exact.right_terms[j]
     if left == 0 or right == 0:
-        return 0 if left == right else 2
+        return 0 if left == right else 1
     # This form keeps ties between whole-number rows, but cancels for close ones.
     cdef double apart = 1 - dot / sqrt(left * right)
     if apart > 1e-3:
-        return 2 * min(apart, 2.0)
-    return sum_pair(exact, SQUARED, i, j, 1 / sqrt(left), 1 / sqrt(right), 1)
+        return min(apart, 2.0)
+    return sum_pair(exact, SQUARED, i, j, 1 / sqrt(left), 1 / sqrt(right), 1) / 2
 
 
 cdef double haversine(Exact exact, int64_t i, int64_t j) noexcept nogil:

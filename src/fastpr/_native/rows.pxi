@@ -37,28 +37,53 @@ cdef void band_task(void* job, Py_ssize_t band, Worker* _worker) noexcept nogil:
 cdef class Normalising(RowPass):
     """Fills `squares` with squared norms, summed in column order as `Exact` sums.
 
-    If given, `unit` gets the stored values of the rows at length 1; NaN for a zero row.
+    If given, `unit` gets the stored values of the rows at that `length`; NaN for a zero row.
     """
 
     cdef double[::1] squares
     cdef real[::1] unit
+    cdef double length
 
-    def __init__(self, Rows rows, squares, unit):
-        self.rows, self.squares, self.unit = rows, squares, unit
+    def __init__(self, Rows rows, squares, unit, length):
+        self.rows, self.squares, self.unit, self.length = rows, squares, unit, length
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t i, p, first, last
-        cdef double total
-        for i in range(start, stop):
-            first = self.rows.indptr[i] if self.rows.sparse else i * self.rows.n_columns
-            last = self.rows.indptr[i + 1] if self.rows.sparse else first + self.rows.n_columns
-            total = 0
-            for p in range(first, last):
-                total += <double>self.rows.values[p] * self.rows.values[p]
-            self.squares[i] = total
-            if self.unit is not None and first < last:
-                total = 1 / sqrt(total) if total else NAN
-                scale_values(&self.unit[first], &self.rows.values[first], last - first, total)
+        cdef Py_ssize_t i, n, first, last, width = self.rows.n_columns
+        cdef const real* values = &self.rows.values[0]
+        cdef double factor
+        i = start
+        while i < stop:
+            n = AT_ONCE if i + AT_ONCE <= stop and not self.rows.sparse else 1
+            first = self.rows.indptr[i] if self.rows.sparse else i * width
+            last = self.rows.indptr[i + 1] if self.rows.sparse else first + width
+            if n == 1:
+                sum_squares(&self.squares[i], values + first, 1, last - first)
+            else:
+                sum_squares(&self.squares[i], values + first, AT_ONCE, width)
+            for i in range(i, i + n):
+                if self.unit is not None and first < last:
+                    factor = self.length / sqrt(self.squares[i]) if self.squares[i] else NAN
+                    scale_values(&self.unit[first], values + first, last - first, factor)
+                first, last = first + width, last + width
+            i += 1
+
+
+cdef enum:
+    AT_ONCE = 6  # one row's additions wait for each other; several rows' overlap
+
+
+cdef inline void sum_squares(
+    double* out, const real* values, int n_rows, Py_ssize_t width
+) noexcept nogil:
+    cdef double totals[AT_ONCE]
+    cdef Py_ssize_t r, k
+    for r in range(n_rows):
+        totals[r] = 0
+    for k in range(width):
+        for r in range(n_rows):
+            totals[r] += <double>values[r * width + k] * values[r * width + k]
+    for r in range(n_rows):
+        out[r] = totals[r]
 
 
 cdef inline void scale_values(

@@ -86,13 +86,19 @@ cdef class Sparse(Measured):
 
 
 cdef inline real sparse_size(Rows rows, Measure measure, int64_t row) noexcept nogil:
-    cdef double value, total = 0
-    cdef Py_ssize_t p
-    if measure != DOT:
-        for p in range(rows.indptr[row], rows.indptr[row + 1]):
-            value = rows.values[p]
-            total += value * value if measure == SQUARED else fabs(value)
-    return total
+    measure = DOT if measure == DOT else SQUARED if measure == SQUARED else ABSOLUTE
+    cdef Py_ssize_t i, p = rows.indptr[row], stop = rows.indptr[row + 1]
+    cdef real tail[LANES]
+    cdef vec total = splat(0)
+    if measure == DOT:
+        return 0
+    while p + LANES <= stop:
+        total = step(measure, 0, total, load(&rows.values[p]), splat(0))
+        p += LANES
+    store(tail, splat(0))
+    for i in range(stop - p):
+        tail[i] = rows.values[p + i]
+    return lane_sum(step(measure, 0, total, load(tail), splat(0)))
 
 
 cdef inline void add_overlap(

@@ -119,8 +119,12 @@ cdef const real* finish_kernel(
     )
     if alone and form == IDENTITY and shape.gamma == 1 and weight == 1:
         return work.sums
-    if form == DECAY:  # the hot one gets a loop of its own
+    if form == DECAY:  # the hot ones get loops of their own
         add_form(work, DECAY, shape, weight, accumulate)
+    elif form == ROOT and alone and weight == 1:
+        add_form(work, ROOT, shape, 1, False)
+    elif form == IDENTITY:
+        add_form(work, IDENTITY, shape, weight, accumulate)
     else:
         add_form(work, form, shape, weight, accumulate)
     return work.values
@@ -136,6 +140,7 @@ cdef class Sweep:
     cdef const double[::1] weights
     cdef int64_t[::1] first_block
     cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks, strips_per_check
+    cdef Py_ssize_t n_pieces, blocks_per_task
     cdef size_t strip_bytes, source_bytes
 
     def __init__(self, source, ending, left, right, kernels, weights):
@@ -144,7 +149,7 @@ cdef class Sweep:
 
     def run(
         self, int width, int strip_rows, kernels_per_task, int n_threads, first_block,
-        double cost,
+        double cost, Py_ssize_t blocks_per_task,
     ):
         """`first_block` is room for one integer for each group, and one more."""
         assert 0 < width <= MAX_WIDTH and width % LANES == 0
@@ -162,10 +167,12 @@ cdef class Sweep:
         self.first_block[n_groups] = self.n_blocks
         self.strip_bytes = aligned(strip_rows * width * sizeof(real))
         self.source_bytes = aligned(self.source.scratch_bytes(width))
+        self.n_pieces = self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1)
+        self.blocks_per_task = blocks_per_task
         run_tasks(
             sweep_task,
             <void*>self,
-            self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1),
+            (self.n_pieces + blocks_per_task - 1) // blocks_per_task,
             n_threads,
             2 * self.strip_bytes + self.source_bytes + self.ending.scratch_bytes(width),
         )
@@ -181,6 +188,14 @@ cdef class Sweep:
         return low
 
     cdef void run_task(self, Py_ssize_t task, Worker* worker) noexcept nogil:
+        cdef Py_ssize_t piece, first = task * self.blocks_per_task
+        for piece in range(first, min(first + self.blocks_per_task, self.n_pieces)):
+            if piece > first and interrupted(worker):
+                return
+            self.run_block(piece, worker)
+            worker.fresh = False
+
+    cdef void run_block(self, Py_ssize_t task, Worker* worker) noexcept nogil:
         cdef Py_ssize_t block = task % self.n_blocks, group = self.group_of(block)
         cdef Py_ssize_t first = task // self.n_blocks * self.kernels_per_task
         cdef Py_ssize_t last = min(first + self.kernels_per_task, self.kernels.shape[0])

@@ -28,7 +28,7 @@ def finishing_costs(source: Any, sizes: np.ndarray) -> np.ndarray:
     costs = order**3 / 4 + 80 * order**2
     if source.factor is not None:
         n_rows, width = source.factor.shape
-        per_row = 0.6 * width**2 + 60 * len(stored_values(source.factor)) / n_rows + 4000
+        per_row = 0.3 * width**2 + 30 * len(stored_values(source.factor)) / n_rows + 1500
         costs = np.where(uses_factor(source, sizes), sizes * per_row + width**3 / 4, costs)
     return TYPICAL_STEPS * (costs + STEP_OVERHEAD)
 

@@ -27,9 +27,9 @@ class Newton:
         self.damping, self.smoothing, self.smo_tol = DAMPING, SMOOTHING, SMO_SHARE
         self.n_solves = 0
 
-    def start_from(self, gap: float) -> None:
+    def start_from(self, gap: float, damping: float = DAMPING) -> None:
         """Suit the accuracy to a point that another method has found."""
-        self.smoothing, self.smo_tol, self.damping = SMOOTHING, SMO_SHARE, DAMPING
+        self.smoothing, self.smo_tol, self.damping = SMOOTHING, SMO_SHARE, damping
         self._sharpen(SMOOTHING * gap, SMO_SHARE * gap)
 
     def solve(self, family: Family, weights: np.ndarray, anchor: bool = False) -> Point:
@@ -45,10 +45,9 @@ class Newton:
             factor = np.clip(0.3 * self.tol * objective / max(point.gap, 1e-300), 0.01, 0.3)
             self._sharpen(factor * self.smoothing, factor * self.smo_tol)
             return self.solve(family, point.weights, anchor=True)
-        stale = point.pull > 0.02 * gap**2 * objective or not self.svm.duals.ridge
-        if stale or SMOOTHING * gap < self.smoothing / 5:
-            self._sharpen(SMOOTHING * gap, SMO_SHARE * gap)
-            point = self.solve(family, point.weights, anchor=True)
+        self._sharpen(SMOOTHING * gap, SMO_SHARE * max(gap**1.5, self.tol / 10))
+        self.svm.place_anchor(self.smoothing)
+        point = point._replace(pull=0.0)
         return self._step(family, point)
 
     def _sharpen(self, smoothing: float, smo_tol: float) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.utils import _safe_indexing
 
-from fastpr._engine.bank import Form, Kernel
+from fastpr._engine.bank import Form, Kernel, Measure
 from fastpr._engine.composite import FunctionSource
 from fastpr._engine.opaque import call_pairwise, check_gram
 from fastpr._engine.rows import (
+    FLOAT32,
     FLOAT64,
     Checked,
     Matrix,
@@ -110,10 +111,15 @@ def solve(
     """Solve in the kernel's own type as far as its rounding allows, then in float64."""
     solver = Solver(kernel.source, largest_value=kernel.largest, **options)
     steps = np.zeros(duals.n_problems, np.int64)
+    costliest = max(duals.upper.max(), -duals.lower.min())
+    rounding = 32 * unit_roundoff(FLOAT32) * kernel.largest * costliest
+    if kernel.source.factor is not None and rounding < tol and 1e-10 < kernel.largest < 1e10:
+        rough = kernel.source.factor.astype(FLOAT32)
+        solver.guide = measured_source(
+            rough, rough, Kernel(Measure.DOT), kernel.source.n_threads
+        )
     if kernel.source.dtype != FLOAT64:
         assert kernel.in_float64 is not None
-        costliest = max(duals.upper.max(), -duals.lower.min())
-        rounding = 32 * unit_roundoff(kernel.source.dtype) * kernel.largest * costliest
         if rounding < tol:
             steps = solver.solve(duals, tol)
         if rounding >= tol or solver.shortfall(duals) >= tol:

@@ -21,6 +21,7 @@ RECHECK = 0.3  # all kernels are looked at when the candidates' gap falls to thi
 NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
 SOLVE_OVERHEAD = 5e7  # in multiply-adds
 INTERIOR_STEPS = 25
+WARM_GAP, WARM_DAMPING = 3e-3, 1e-3  # what to expect of a start from nearby solutions
 PATIENCE = 100  # steps without progress
 
 
@@ -44,16 +45,37 @@ def empty_model(duals: Duals) -> tuple[np.ndarray, np.ndarray]:
     return alpha, np.where(tied, 0.0, np.sign(positive - negative))
 
 
-class _Search:
-    def __init__(self, family: Family, svm: WeightedSvm, mu: float, tol: float):
-        self.family, self.svm, self.duals, self.mu, self.tol = family, svm, svm.duals, mu, tol
-        self.newton = Newton(svm, mu, tol)
+class SupportPath:
+    """Solves for one mu after another, each time from where it last stopped."""
+
+    def __init__(self, family: Family, svm: WeightedSvm, tol: float, max_iter: int):
+        self.family, self.svm, self.duals = family, svm, svm.duals
+        self.tol, self.max_iter = tol, max_iter
         self.full_alpha, self.empty_intercepts = empty_model(svm.duals)
         self.empty_loss = dot(svm.signs, self.full_alpha) / svm.duals.n_problems
         self.n_usable = np.count_nonzero(family.sizes)
         self.part: Any = None
         self.kernels = np.zeros(0, np.int64)
         self.tried_interior = False  # on the present candidates
+        self.history: list[tuple[float, Selection]] = []  # the last two, with their mu
+
+    def solve(self, mu: float, report: Callable[[float], None] | None = None) -> Selection:
+        self.mu, self.newton = mu, Newton(self.svm, mu, self.tol)
+        opening = self.resume() if self.history else self.open()
+        found = opening if isinstance(opening, Selection) else self.run(opening, report)
+        self.history = [*self.history[-1:], (mu, found)] if found.weights.any() else []
+        return found
+
+    def resume(self) -> Point:
+        """Start where the last two solutions point, taking each weight as linear in 1 / mu."""
+        (last_mu, last), (first_mu, first) = self.history[-1], self.history[0]
+        weights = last.weights * (last_mu / self.mu)
+        if first_mu != last_mu:
+            ahead = (1 / self.mu - 1 / last_mu) / (1 / last_mu - 1 / first_mu)
+            weights = last.weights + min(ahead, 2) * (last.weights - first.weights)
+        weights = self.focus(weights.clip(0, 1), last.norms)
+        self.newton.start_from(WARM_GAP, WARM_DAMPING)
+        return self.interior() or self.newton.solve(self.part, weights, anchor=True)
 
     def focus(self, weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
         """Make candidates of the kernels in use and the likeliest others. Gives weights."""
@@ -63,8 +85,10 @@ class _Search:
             count = self._affordable(count)
         scores = np.where(weights > 0, np.inf, np.where(self.family.sizes > 0, norms, -np.inf))
         chosen = np.argsort(-scores, kind="stable")[: min(count, self.n_usable)]
-        self.kernels, self.tried_interior = np.sort(chosen), False
-        self.part = self.family.focus(self.kernels, self.duals, self.svm.cache_bytes, self.part)
+        kernels, self.tried_interior = np.sort(chosen), False
+        if not np.array_equal(kernels, self.kernels):
+            self.part = self.family.focus(kernels, self.duals, self.svm.cache_bytes, self.part)
+        self.kernels = kernels
         return weights[self.kernels]
 
     def _affordable(self, count: int) -> int:
@@ -74,13 +98,10 @@ class _Search:
         everything = saddle.step_cost(self.family, self.duals, self.n_usable)
         return self.n_usable if everything <= 4 * cost < np.inf else count
 
-    def open(self, start: Selection | None) -> Point | Selection:
+    def open(self) -> Point | Selection:
         """A first point, or the empty model if that is plainly optimal."""
         duals, norms = self.duals, self.family.sizes
         duals.ridge = 0.0
-        if start is not None and start.weights.any():
-            weights = self.focus(start.weights, start.norms)
-            return self.interior() or self.newton.solve(self.part, weights, anchor=True)
         if not 0 < self.n_usable <= SPARE_CANDIDATES or saddle.is_direct(self.family, duals):
             duals.alpha[:] = self.full_alpha
             norms = self.family.norms(duals)
@@ -144,9 +165,8 @@ class _Search:
             return self.empty(norms, point.total)
         return Selection(weights, norms, point.intercepts, value, gap, 0, gap)
 
-    def run(
-        self, point: Point, max_iter: int, report: Callable[[float], None] | None
-    ) -> Selection:
+    def run(self, point: Point, report: Callable[[float], None] | None) -> Selection:
+        max_iter = self.max_iter
         best, best_alpha, level, deadline = None, self.duals.alpha, np.inf, PATIENCE
         for n_iter in range(1, max_iter + 1):
             gap, last = self.gap(point, point.norms), n_iter in (max_iter, deadline)
@@ -175,18 +195,3 @@ class _Search:
         assert best is not None
         self.duals.alpha[:] = best_alpha
         return best._replace(n_iter=n_iter)
-
-
-def fit_skm(
-    family: Family,
-    svm: WeightedSvm,
-    mu: float,
-    tol: float,
-    max_iter: int,
-    start: Selection | None = None,
-    report: Callable[[float], None] | None = None,
-) -> Selection:
-    """`start` is a solution for other parameters, whose alpha the duals hold."""
-    search = _Search(family, svm, mu, tol)
-    opening = search.open(start)
-    return opening if isinstance(opening, Selection) else search.run(opening, max_iter, report)

@@ -9,13 +9,13 @@ A *source* gives the kernel: `blocks` for Gram matrices, `add_product` for updat
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fastpr._engine.groups import ragged
-from fastpr._engine.source import unit_roundoff
+from fastpr._engine.source import tabulated, unit_roundoff
 from fastpr._solver.algebra import add_to_diagonals
 from fastpr._solver.cache import RowCache, bytes_needed, worth_caching
 from fastpr._solver.duals import Duals
@@ -23,6 +23,7 @@ from fastpr._solver.finish import MAX_ORDER, finish, finishing_costs, uses_facto
 
 BLOCK_SIZES = (128, 512)  # the least and most variables in a working set
 WHOLE_SIZE = 384  # a problem up to this size is one block
+TABLE_ROWS = 2500
 WAVE_VALUES = 2**21  # the blocks of one round should stay in the last-level cache
 BLOCK_REDUCTION = 0.1  # a block is solved to this share of the opening violation
 STEPS_PER_MEMBER = 4
@@ -48,16 +49,22 @@ class Solver:
     max_steps: float = np.inf
     shrinking: bool = True
     report: Callable[[float], None] | None = None  # is told the share that is done
+    guide: Any = None  # a rougher source for the blocks, which only propose steps
 
     def solve(self, duals: Duals, tol: float) -> np.ndarray:
         """Bring every violation below `tol` if possible, and return the step counts."""
         steps = np.zeros(duals.n_problems, np.int64)
+        if self._worth_a_table(duals):
+            rows = self.labels.argsort(kind="stable")
+            return replace(self, source=tabulated(self.source, rows, len(rows))).solve(
+                duals, tol
+            )
         loads = self._block_sizes(duals) ** 2 / WAVE_VALUES
         if self.cache_bytes and worth_caching(self.source):
             loads = np.maximum(loads, bytes_needed(self.source, duals) / self.cache_bytes)
-        waves = np.flatnonzero(np.diff(np.ceil(loads.cumsum()), prepend=0, append=-1))
-        cache = None
-        for start, stop in zip(waves[:-1].tolist(), waves[1:].tolist(), strict=True):
+        numbers, cache = np.ceil(loads.cumsum()), None
+        cuts = ((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()
+        for start, stop in zip([0, *cuts], [*cuts, len(loads)], strict=True):
             wave = duals.problems(start, stop)
             cache = cache or self._cache_for(wave, duals.rows)
             run = _Wave(self, steps[start:stop], tol, (start, duals.n_problems))
@@ -74,7 +81,20 @@ class Solver:
         rounding = 4 * unit_roundoff(self.source.dtype) * self.largest_value
         return rounding * np.sqrt(duals.totals(duals.alpha**2))
 
+    def _worth_a_table(self, duals: Duals) -> bool:
+        """Whether one triangle of all values costs less than the rounds' blocks and rows."""
+        n_rows = len(self.labels)
+        return (
+            n_rows <= TABLE_ROWS
+            and n_rows**2 * self.source.dtype.itemsize <= self.cache_bytes
+            and worth_caching(self.source)
+            and max(WHOLE_SIZE, 0.8 * n_rows) < len(duals.rows)
+            and not duals.alpha.any()
+        )
+
     def _block_sizes(self, duals: Duals) -> np.ndarray:
+        if duals.sizes.max() <= WHOLE_SIZE:
+            return duals.sizes
         n_free = np.diff(duals.free.nonzero()[0].searchsorted(duals.offsets))
         sizes = np.maximum(duals.sizes // 8, 2 * n_free)
         sizes = np.minimum((sizes // 32 * 32).clip(*BLOCK_SIZES), duals.sizes)
@@ -155,14 +175,13 @@ class _Wave:
         duals.native.choose(sizes, ages, n_threads)
         members = ages.nonzero()[0]
         offsets = members.searchsorted(duals.offsets)
-        matrices, starts = self.source.blocks(ragged(duals.rows[members], offsets))
+        guide = self.solver.guide or self.source
+        matrices, starts = guide.blocks(ragged(duals.rows[members], offsets))
         if duals.ridge:
             add_to_diagonals(matrices, starts, offsets, duals.ridge)
         allowed = STEPS_PER_MEMBER * (sizes + 256)
         steps = np.minimum(allowed, self.solver.max_steps - self.steps).astype(np.int64)
-        blocks = self.source.core.BlockSolver(
-            duals.alpha, duals.gradient, duals.lower, duals.upper
-        )
+        blocks = guide.core.BlockSolver(duals.alpha, duals.gradient, duals.lower, duals.upper)
         blocks.run(matrices, starts, members, offsets, tolerances, steps, n_threads)
         self.steps += steps
         return steps

@@ -6,12 +6,12 @@ and vanishes as the anchor follows alpha.
 """
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastpr._engine.groups import Groups, positions_in
-from fastpr._engine.source import matrix_source
+from fastpr._engine.groups import positions_in
+from fastpr._engine.source import tabulated
 from fastpr._solver.algebra import Factors, add_to_diagonals, dot
 from fastpr._solver.duals import Duals
 from fastpr._solver.families import Family
@@ -86,6 +86,7 @@ class WeightedSvm:
 
     def __post_init__(self) -> None:
         self.signs, self.anchor = self.duals.signs, self.duals.alpha.copy()
+        self._by_class = self.labels.argsort(kind="stable")
         self._last: tuple = ()
 
     def place_anchor(self, smoothing: float) -> None:
@@ -135,42 +136,36 @@ class WeightedSvm:
         self, family: Family, weights: np.ndarray, chosen: np.ndarray, tol: float
     ) -> None:
         part = self.duals.take(chosen)
-        source, places = self._source(family, weights, part)
-        labels = self.labels
-        if places is not None:
-            part.rows, labels = places[part.rows], labels[places >= 0]
         largest = dot(weights, family.sizes)
-        solver = Solver(source, labels, largest, self.cache_bytes)
+        solver = Solver(
+            self._source(family, weights, part), self.labels, largest, self.cache_bytes
+        )
         solver.solve(part, max(0.9 * tol, solver.noise(self.duals).max() / 4))
         self.duals.alpha[chosen] = part.alpha
 
-    def _known(self, weights: np.ndarray, part: Duals) -> tuple:
+    def _known(self, weights: np.ndarray, part: Duals) -> Any:
         """The last result of `_source`, if it serves."""
-        if not self._last or self._last[0] is not weights:
-            return ()
-        places = self._last[2]
-        return self._last[1:] if places is None or places[part.rows].min() >= 0 else ()
+        if self._last and self._last[0] is weights and self._last[2][part.rows].all():
+            return self._last[1]
+        return None
 
-    def _source(self, family: Family, weights: np.ndarray, part: Duals) -> tuple:
-        """The weighted kernel. If it is a table of some rows, also each row's place in it."""
+    def _source(self, family: Family, weights: np.ndarray, part: Duals) -> Any:
+        """The weighted kernel; as a table of the part's rows, if they will be used often."""
         if known := self._known(weights, part):
             return known
         self._last = ()
-        source, places = family.source(weights), None
-        present = np.zeros(len(self.labels), bool)
+        source, present = family.source(weights), np.zeros(len(self.labels), bool)
         present[part.rows] = True
-        rows = present.nonzero()[0]
-        n_support = np.diff(part.alpha.nonzero()[0].searchsorted(part.offsets))
+        rows = self._by_class[present[self._by_class]]
+        n_support = part.totals(part.alpha != 0)
         on_demand = dot(part.sizes, np.maximum(2 * n_support, WHOLE_SIZE).clip(max=part.sizes))
         thin = source.factor is not None and source.factor.shape[1] < part.sizes.max() / 2
         if len(rows) ** 2 <= min(5 * on_demand, self.cache_bytes / 16) and not thin:
-            table = source.blocks(Groups(rows, np.array([0]), np.array([len(rows)])))[0]
-            source = matrix_source(
-                table[: len(rows) ** 2].reshape(len(rows), -1), self.n_threads
-            )
-            places = np.where(present, present.cumsum() - 1, -1)
-        self._last = (weights, source, places)
-        return source, places
+            source = tabulated(source, rows, len(present))
+        else:
+            present[:] = True
+        self._last = (weights, source, present)
+        return source
 
     def curvature(self, family: Family, point: Point, kernels: np.ndarray) -> np.ndarray:
         """W such that W @ W.T is the value's Hessian in the weights of some kernels.
@@ -182,12 +177,7 @@ class WeightedSvm:
         if len(free) == 0:
             return np.zeros((len(kernels), 0))
         part = self.duals.take(free)
-        source, places = self._known(point.weights, part) or (
-            family.source(point.weights),
-            None,
-        )
-        if places is not None:
-            part.rows = places[part.rows]
+        source = self._known(point.weights, part) or family.source(point.weights)
         values, starts = source.blocks(part.groups)
         jitter = 1e-13 * dot(point.weights, family.sizes)
         add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)

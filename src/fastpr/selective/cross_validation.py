@@ -1,9 +1,10 @@
 """Selective machines that choose `mu` and `C` by cross-validation."""
 
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from scipy.stats import rankdata
 from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
@@ -19,6 +20,7 @@ from fastpr.selective.machines import RelevanceKernelMachine, SupportKernelMachi
 from fastpr.selective.path import automatic_mus, grid_values, walk
 from fastpr.selective.problem import Problem
 
+THREADED_VALUES = 2e7  # in all kernels together
 C_RANGE = (0.1, 10.0)
 CV_PARAMETERS = """
     mus : int or array-like, default=12
@@ -47,18 +49,35 @@ CV_PARAMETERS = """
     """
 
 
-def _fit_fold(
-    machine: Any, X: Any, y: Any, weights: Any, split: tuple, grid: tuple, scorer: Any
-) -> tuple[np.ndarray, list, list]:
-    """By candidate: the score, and the modalities kept. Also the fits that fell short."""
-    train, test = split
+class _Search(NamedTuple):
+    """What all folds share. As a tuple it travels with each task, which can thus be rerun
+    if a cluster loses a worker; an array would be stored on the workers instead.
+    """
+
+    X: Any
+    y: np.ndarray
+    weights: np.ndarray | None
+    mus: np.ndarray
+    Cs: np.ndarray
+    scorer: Any
+    ended: list  # gets an entry when the caller stops waiting, as on Ctrl-C
+
+    def stop_if_ended(self, _done: float) -> None:
+        if self.ended:
+            raise InterruptedError
+
+
+def _fit_fold(machine: Any, search: _Search, split: tuple) -> tuple[np.ndarray, list, list]:
+    """By candidate: the score, and the modalities kept. Also a fit that fell short, if any."""
+    (X, y, weights, mus, Cs, scorer, _), (train, test) = search, split
     X_test, y_test = _safe_split(machine, X, y, test, train)
     extra = {} if weights is None else {"sample_weight": weights[test]}
-    problem = Problem(
-        machine, *_safe_split(machine, X, y, train), None if weights is None else weights[train]
-    )
-    scores, kept, short = np.empty(len(grid[0])), [None] * len(grid[0]), []
-    for position, model, solution in walk(problem, *grid):
+    own_weights = None if weights is None else weights[train]
+    problem = Problem(machine, *_safe_split(machine, X, y, train), own_weights)
+    scores, short = np.empty(len(mus)), []
+    kept: list = [None] * len(mus)
+    for position, model, solution in walk(problem, mus, Cs, search.stop_if_ended):
+        search.stop_if_ended(1)
         if scorer is None:
             hits = model.predict(X_test) == y_test
             scores[position] = np.average(hits, weights=extra.get("sample_weight"))
@@ -143,23 +162,8 @@ class _MachineCV(SelectiveMachine):
         weights = None if sample_weight is None else check_weights(sample_weight, len(y))
         splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
-        shared = {name: getattr(self, name) for name in SelectiveMachine._parameter_constraints}
-
-        parallel = Parallel(
-            n_jobs=min(problem.n_threads, len(splits)), prefer="threads", return_as="generator"
-        )
-        folds = []
-        with progress(type(self).__name__, self.verbose) as report:
-            for fold in parallel(
-                delayed(_fit_fold)(
-                    self._machine(**shared), X, y, weights, split, (mus, Cs), scorer
-                )
-                for split in splits
-            ):
-                folds.append(fold)
-                if report:
-                    report(len(folds) / len(splits))
-        scores, kept, short = zip(*folds, strict=True)
+        search = _Search(X, y, weights, mus, Cs, scorer, [])
+        scores, kept, short = zip(*self._run_folds(search, splits, problem), strict=True)
         best = self._choose(np.array(scores), kept, mus, Cs, series)
 
         solution = problem.solve(float(mus[best]), float(Cs[best]))
@@ -176,6 +180,27 @@ class _MachineCV(SelectiveMachine):
             self._warn_if_short(fit)
         self._warn_if_empty(problem, solution)
         return self
+
+    def _run_folds(self, search: _Search, splits: list, problem: Problem) -> list:
+        shared = {name: getattr(self, name) for name in SelectiveMachine._parameter_constraints}
+        # Small folds spend their time in Python, where threads would only take turns.
+        large = len(search.y) ** 2 * len(problem.kernels.family.sizes) > THREADED_VALUES
+        backend, n_jobs = get_active_backend(prefer="threads")
+        if getattr(backend, "uses_threads", False):
+            n_jobs = min(problem.n_threads, len(splits)) if large else 1
+        tasks = (delayed(_fit_fold)(self._machine(**shared), search, tuple(s)) for s in splits)
+        folds = []
+        try:
+            with progress(type(self).__name__, self.verbose) as report:
+                for fold in Parallel(n_jobs or -1, prefer="threads", return_as="generator")(
+                    tasks
+                ):
+                    folds.append(fold)
+                    if report:
+                        report(len(folds) / len(splits))
+        finally:
+            search.ended.append(True)
+        return folds
 
     def _grid(self, problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each candidate's mu and C, and the number of its run along mu."""

@@ -43,12 +43,11 @@ def automatic_mus(problem: Problem, count: int, C: float) -> np.ndarray:
 
 
 def walk(
-    problem: Problem, mus: np.ndarray, Cs: np.ndarray
+    problem: Problem, mus: np.ndarray, Cs: np.ndarray, report: Any = None
 ) -> Iterator[tuple[int, Any, Solution]]:
     """Yield each position's model and solution, in the order that suits warm starts."""
-    solution = None
-    for position in np.lexsort((-mus, Cs) if problem.estimator._drops_kernels else (mus,)):
-        solution = problem.solve(float(mus[position]), float(Cs[position]), solution)
+    for position in np.lexsort((-mus, Cs)):
+        solution = problem.solve(float(mus[position]), float(Cs[position]), True, report)
         model = copy(problem.estimator)
         model.mu = model.mu_ = solution.mu
         model.C = solution.C

@@ -1,6 +1,7 @@
 """A training set with its kernels, which can be solved for any `mu` and `C`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from fastpr._engine.runtime import thread_count
 from fastpr._solver.duals import Duals, pair_duals
 from fastpr._solver.rkm import fit_rkm
-from fastpr._solver.skm import empty_model, fit_skm
+from fastpr._solver.skm import SupportPath, empty_model
 from fastpr._solver.weighted import Selection, WeightedSvm, fit_plain
 from fastpr._validation import check_targets
 from fastpr.selective.kernel_sets import kernel_set, read_input
@@ -39,6 +40,7 @@ class Problem:
         self.kernels = kernel_set(estimator, data, self.targets.sample_weights, self.n_threads)
         self.labels = self.targets.labels[self.kernels.rows]
         self._costs = self.targets.row_weights[self.kernels.rows]
+        self._paths: dict[float, SupportPath] = {}  # at most one, by its C
 
     def _duals(self, C: float) -> Duals:
         return pair_duals(self.labels, C * self._costs, len(self.targets.classes))
@@ -47,25 +49,27 @@ class Problem:
         self,
         mu: float,
         C: float,
-        start: Solution | None = None,
+        warm: bool = False,
         report: Callable[[float], None] | None = None,
     ) -> Solution:
-        """`start` saves time for the SKM. The RKM ignores it, as its answer would change."""
-        model, family, duals = self.estimator, self.kernels.family, self._duals(C)
-        svm = WeightedSvm(duals, self.labels, self.kernels.spare_bytes, self.n_threads)
+        """`warm` lets the SKM start from its last solution. The RKM's answer would change."""
+        model, family = self.estimator, self.kernels.family
+        if warm and mu > 0 and C in self._paths:
+            svm = self._paths[C].svm
+        else:
+            self._paths.clear()
+            svm = WeightedSvm(
+                self._duals(C), self.labels, self.kernels.spare_bytes, self.n_threads
+            )
         if mu == 0 and family.sizes.any():
             selection = fit_plain(family, svm, model.tol)
         elif model._drops_kernels or not family.sizes.any():
-            earlier = None
-            if start is not None and start.mu > 0 and start.C == C:
-                duals.alpha[:], earlier = (
-                    start.duals.alpha * min(1, mu / start.mu),
-                    start.selection,
-                )
-            selection = fit_skm(family, svm, mu, model.tol, model.max_iter, earlier, report)
+            if not self._paths:
+                self._paths[C] = SupportPath(family, svm, model.tol, model.max_iter)
+            selection = self._paths[C].solve(mu, report)
         else:
             selection = fit_rkm(family, svm, mu, model.tol, model.max_iter, report)
-        return Solution(mu, C, duals, selection)
+        return Solution(mu, C, replace(svm.duals, alpha=svm.duals.alpha.copy()), selection)
 
     def by_modality(self, values: np.ndarray) -> np.ndarray:
         """Sums of one value for each of the solver's kernels."""
@@ -102,7 +106,7 @@ class Problem:
         for _ in range(SEARCH_FITS):
             if self.n_kept(best) == limit or high < low * (1 + 1e-4):
                 break
-            last = self.solve(np.sqrt(low * high) if low else high / SEARCH_STEP, C, last)
+            last = self.solve(np.sqrt(low * high) if low else high / SEARCH_STEP, C, warm=True)
             if self.n_kept(last) > limit:
                 low = last.mu
             else:
