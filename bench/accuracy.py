@@ -13,6 +13,7 @@ import warnings
 
 import numpy as np
 from race import load, views
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.preprocessing import KernelCenterer, StandardScaler
@@ -21,14 +22,32 @@ from sklearn.svm import SVC
 import fastpr
 
 OURS = {"SKM": fastpr.SupportKernelMachineCV, "RKM": fastpr.RelevanceKernelMachineCV}
-SMALL_SETS = {"mfeat": (60, 2), "msrc_v5": (70, 7), "leaves100": (80, 10)}  # rows, classes
+# name: training rows, and how many of the classes to take
+SMALL_SETS = {
+    "mfeat": (60, 2),
+    "msrc_v5": (70, 7),
+    "leaves100": (80, 10),
+    "proteinfold": (80, 4),
+    "breast cancer": (50, 2),
+    "sonar": (100, 2),
+}
 NESTED_SETS = ("mfeat", "msrc_v5", "proteinfold", "leaves100", "leukemia", "prostate")
+
+
+def small_set(name):
+    """Rows, labels and the real modalities."""
+    if name == "breast cancer":
+        return *load_breast_cancer(return_X_y=True), {j: slice(j, 30, 10) for j in range(10)}
+    X, y = load(name)
+    if name == "sonar":
+        return X, y, {j: slice(j, j + 10) for j in range(0, 60, 10)}
+    kept = np.isin(y, np.argsort(-np.bincount(y), kind="stable")[: SMALL_SETS[name][1]])
+    return (X, y % 2, views(name)) if name == "mfeat" else (X[kept], y[kept], views(name))
 
 
 def noise_table(name, n_splits=5):
     """Few training rows, and 60 modalities of pure noise beside the real ones."""
-    (X, y), (n_rows, n_classes), real = load(name), SMALL_SETS[name], views(name)
-    X, y = (X, y % 2) if name == "mfeat" else (X[y < n_classes], y[y < n_classes])
+    (X, y, real), n_rows = small_set(name), SMALL_SETS[name][0]
     width, scores = X.shape[1], {}
     everything = real | {
         f"noise {j}": slice(width + 10 * j, width + 10 * j + 10) for j in range(60)

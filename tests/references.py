@@ -40,7 +40,7 @@ def pair_problems(y):
         yield rows, np.where(y[rows] == b, 1.0, -1.0)
 
 
-def clarabel_skm(features, y, mu, C=1.0, **options):
+def clarabel_skm(features, y, mu, C=1.0):
     """The primal problem, solved. `features` is a matrix, or one matrix for each kernel."""
     import cvxpy as cp
 
@@ -59,7 +59,7 @@ def clarabel_skm(features, y, mu, C=1.0, **options):
     )
     penalty = mu * cp.sum(t) + cp.sum_squares(cp.pos(t - mu)) / 2
     problem = cp.Problem(cp.Minimize(penalty + C * loss / len(pairs)))
-    problem.solve(solver="CLARABEL", **options)
+    problem.solve(solver="CLARABEL", **({"max_step_fraction": 0.9} if blocks else {}))
     return problem
 
 

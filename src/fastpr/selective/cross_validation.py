@@ -21,7 +21,6 @@ from fastpr.selective.path import automatic_mus, grid_values, walk
 from fastpr.selective.problem import Problem
 
 THREADED_VALUES = 2e7  # in all kernels together
-C_RANGE = (0.1, 10.0)
 CV_PARAMETERS = """
     mus : int or array-like, default=12
         The values of `mu`, or a count for an automatic grid that includes 0.
@@ -95,6 +94,7 @@ def _fit_fold(machine: Any, search: _Search, split: tuple) -> tuple[np.ndarray, 
 
 class _MachineCV(SelectiveMachine):
     _machine: ClassVar[type]
+    _C_range: ClassVar[tuple[float, float]]
     _parameter_constraints: ClassVar[dict] = {
         **SelectiveMachine._parameter_constraints,
         "mus": [Interval(Integral, 1, None, closed="left"), "array-like"],
@@ -207,7 +207,7 @@ class _MachineCV(SelectiveMachine):
         given_mus, given_Cs = grid_values(self.mus, "mus"), grid_values(self.Cs, "Cs")
         bases = given_Cs
         if bases is None:
-            bases = np.geomspace(*C_RANGE, self.Cs) if self.Cs > 1 else np.ones(1)
+            bases = np.geomspace(*self._C_range, self.Cs) if self.Cs > 1 else np.ones(1)
         mus = np.array(
             [
                 automatic_mus(problem, self.mus, C) if given_mus is None else np.sort(given_mus)
@@ -257,7 +257,7 @@ class SupportKernelMachineCV(DropsKernels, _MachineCV):
     ...
     """
 
-    _machine = SupportKernelMachine
+    _machine, _C_range = SupportKernelMachine, (0.1, 10)
 
 
 class RelevanceKernelMachineCV(_MachineCV):
@@ -269,4 +269,4 @@ class RelevanceKernelMachineCV(_MachineCV):
     ...
     """
 
-    _machine, _drops_kernels = RelevanceKernelMachine, False
+    _machine, _C_range, _drops_kernels = RelevanceKernelMachine, (0.3, 30), False

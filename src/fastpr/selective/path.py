@@ -13,7 +13,7 @@ from fastpr.selective.machines import RelevanceKernelMachine, SupportKernelMachi
 from fastpr.selective.problem import Problem, Solution
 
 SKM_RANGE = (1e-3, 0.8)  # shares of the mu at which nothing is left
-RKM_RANGE = (0.1, 1e3)  # of mu * t^2 for the largest t at mu = 0; selection sets in near 1
+RKM_RANGE = (0.1, 30)  # of mu * t^2 for the largest t at mu = 0; selection sets in near 1
 
 
 def grid_values(grid: Any, name: str) -> np.ndarray | None:
