@@ -19,6 +19,7 @@ install_subdir(
     '_engine/__pycache__',
     '_solver/__pycache__',
     'discriminant/__pycache__',
+    'neighbors/__pycache__',
     'selective/__pycache__',
   ],
 )

@@ -13,7 +13,7 @@ import warnings
 
 import numpy as np
 from race import load, views
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, train_test_split
 from sklearn.preprocessing import KernelCenterer, StandardScaler
@@ -22,9 +22,12 @@ from sklearn.svm import SVC
 import fastpr
 
 OURS = {"SKM": fastpr.SupportKernelMachineCV, "RKM": fastpr.RelevanceKernelMachineCV}
-# name: training rows, and how many of the classes to take
+# name: training rows, and how many of the largest classes to take
 SMALL_SETS = {
-    "mfeat": (60, 2),
+    "mfeat, odd/even": (60, 10),
+    "digits, odd/even": (60, 10),
+    "msrc_v5, odd/even": (60, 7),
+    "leaves100, odd/even": (60, 10),
     "msrc_v5": (70, 7),
     "leaves100": (80, 10),
     "proteinfold": (80, 4),
@@ -34,15 +37,16 @@ SMALL_SETS = {
 NESTED_SETS = ("mfeat", "msrc_v5", "proteinfold", "leaves100", "leukemia", "prostate")
 
 
-def small_set(name):
+def small_set(title):
     """Rows, labels and the real modalities."""
+    name, _, parity = title.partition(", ")
     if name == "breast cancer":
         return *load_breast_cancer(return_X_y=True), {j: slice(j, 30, 10) for j in range(10)}
-    X, y = load(name)
-    if name == "sonar":
-        return X, y, {j: slice(j, j + 10) for j in range(0, 60, 10)}
-    kept = np.isin(y, np.argsort(-np.bincount(y), kind="stable")[: SMALL_SETS[name][1]])
-    return (X, y % 2, views(name)) if name == "mfeat" else (X[kept], y[kept], views(name))
+    X, y = load_digits(return_X_y=True) if name == "digits" else load(name)
+    band = {"sonar": 10, "digits": 16}.get(name)
+    real = {j: slice(j, j + band) for j in range(0, X.shape[1], band)} if band else views(name)
+    kept = np.isin(y, np.argsort(-np.bincount(y), kind="stable")[: SMALL_SETS[title][1]])
+    return X[kept], y[kept] % 2 if parity else y[kept], real
 
 
 def noise_table(name, n_splits=5):
@@ -78,7 +82,7 @@ def noise_table(name, n_splits=5):
 
 
 def gram_stacks(train, test, modalities):
-    """The kernels that our estimators use by default, centred and scaled on the training rows."""
+    """Our estimators' default kernels, centred and scaled on the training rows."""
     scaler = StandardScaler().fit(train)
     train, test, stacks = scaler.transform(train), scaler.transform(test), ([], [])
     for columns in modalities.values() if modalities else [slice(None)]:
@@ -150,10 +154,8 @@ def nested_table(name):
                 kept.append(len(modalities or X.T))
             scores.append(np.mean(predicted == y[test]))
         error, seconds = np.std(scores, ddof=1) / np.sqrt(5), (time.perf_counter() - start) / 5
-        print(
-            f"{name} | {title} | {np.mean(scores):.3f} ± {error:.3f} | {np.mean(kept):.1f} kept | {seconds:.1f} s",
-            flush=True,
-        )
+        cells = f"{np.mean(scores):.3f} ± {error:.3f}", f"{np.mean(kept):.1f} kept"
+        print(name, title, *cells, f"{seconds:.1f} s", sep=" | ", flush=True)
 
 
 if __name__ == "__main__":

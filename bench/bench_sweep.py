@@ -182,7 +182,10 @@ def on_one_thread(build):
     )
 
 
-METRICS = "euclidean sqeuclidean cityblock cosine correlation chebyshev minkowski hamming jaccard mahalanobis haversine"
+METRICS = (
+    "euclidean sqeuclidean cityblock cosine correlation chebyshev minkowski hamming jaccard "
+    "mahalanobis haversine"
+)
 KERNELS = "linear poly sigmoid rbf laplacian cosine chi2"
 # name: the usual number of training rows, and the methods
 ESTIMATORS = {

@@ -90,9 +90,8 @@ def run(name):
     )
     kept = f"{len(model.selected_modalities_)} kept" if isinstance(model, SKM) else ""
     data = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
-    print(
-        f"{name:<36}{seconds:8.2f} s   peak {peak / 1e6:5.0f} MB, data {data / 1e6:4.0f} MB   {kept}"
-    )
+    memory = f"peak {peak / 1e6:5.0f} MB, data {data / 1e6:4.0f} MB"
+    print(f"{name:<36}{seconds:8.2f} s   {memory}   {kept}")
 
 
 if __name__ == "__main__":

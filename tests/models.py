@@ -1,4 +1,4 @@
-"""One small model of each kind. Running this file stores their pickles for the present format."""
+"""One small model of each kind. Run this file to store their pickles in the present format."""
 
 import pickle
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Independent answers, shared by the tests and the benchmarks."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -49,7 +49,7 @@ def clarabel_skm(features, y, mu, C=1.0):
     w, b = cp.Variable((matrix.shape[1], len(pairs))), cp.Variable(len(pairs))
     if blocks:
         cuts = np.cumsum([0] + [block.shape[1] for block in features])
-        t = cp.hstack([cp.norm(w[i:j], "fro") for i, j in zip(cuts, cuts[1:], strict=False)])
+        t = cp.hstack([cp.norm(w[i:j], "fro") for i, j in pairwise(cuts)])
     else:
         t = cp.abs(w[:, 0]) if len(pairs) == 1 else cp.norm(w, axis=1)
     t = t / np.sqrt(len(pairs))

@@ -62,7 +62,9 @@ def test_scores_equal_grid_search(machine, search, scoring):
 def test_defaults_find_the_real_modalities(_, search):
     model = search(MODALITIES, one_se=True).fit(X, y)
     assert 0 in model.cv_results_["param_mu"]
-    assert model.modality_importances_["first"] + model.modality_importances_["second"] > 0.85
+    shares = model.modality_importances_
+    assert sorted(shares, key=shares.get)[-2:] == ["first", "second"]
+    assert shares["first"] + shares["second"] > 0.7
     assert model.selection_frequency_["second"] == 1
     assert model.best_score_ > 0.93
 

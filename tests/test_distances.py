@@ -235,3 +235,35 @@ def test_bad_parameters_name_the_cause():
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
             call()
+
+
+@pytest.mark.parametrize(
+    "metric", ["dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
+)
+def test_boolean_metrics_count_any_nonzero_as_true(metric):
+    rows = np.random.default_rng(0).integers(-1, 3, (8, 30)) * 1.5
+    expected = cdist(rows != 0, rows != 0, metric)
+    assert_allclose(pairwise_distances(rows, metric=metric), expected)
+
+
+def test_a_function_gets_objects_booleans_and_sparse_rows():
+    words = pairwise_distances(["a", "bcd"], metric=lambda a, b: abs(len(a) - len(b)))
+    assert words.tolist() == [[0, 2], [2, 0]]
+    flags = np.eye(2, dtype=bool)
+    assert pairwise_distances(flags, metric=lambda a, b: (a ^ b).sum())[0, 1] == 2
+    rows = sparse.csr_array([[1.0, 0], [0, 3], [0, 4]])
+    assert knn(rows, k=1, metric=lambda a, b: abs(a - b).sum())[1].tolist() == [
+        [1],
+        [2],
+        [1],
+    ]
+    with pytest.raises(ValueError, match="at least one object"):
+        pairwise_distances(np.array([], str), metric=max)
+
+
+def test_weighted_minkowski_and_additive_chi2():
+    rows, w = np.random.default_rng(0).random((9, 3)), np.array([1.0, 0, 4])
+    expected = cdist(rows, rows, "minkowski", p=3, w=w)
+    assert_allclose(pairwise_distances(rows, metric="minkowski", p=3, w=w), expected)
+    expected = sklearn_pairwise.additive_chi2_kernel(rows)
+    assert_allclose(pairwise_kernels(rows, metric="additive_chi2"), expected)

@@ -4,6 +4,7 @@ import re
 import runpy
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -26,8 +27,9 @@ def scratch_folder(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if SNIPPET.search(p.read_text())], ids=lambda p: p.name
 )
-def test_snippets(page):
-    namespace = {"__name__": "__main__"}
+def test_snippets(page, monkeypatch):
+    monkeypatch.setitem(sys.modules, "snippets", ModuleType("snippets"))  # for pickle to find
+    namespace = vars(sys.modules["snippets"])
     for snippet in SNIPPET.findall(page.read_text()):
         exec(snippet, namespace)
     assert "fastpr" in namespace or any(

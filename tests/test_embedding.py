@@ -187,7 +187,7 @@ def test_choice_of_vector_path():
     platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-user"
 )
 def test_processor_without_avx():
-    code = "import fastpr; print(fastpr.runtime_info()['isa'], fastpr.knn([[0], [1], [5]], k=1)[1].T)"
+    code = "from fastpr import *; print(runtime_info()['isa'], knn([[0], [1], [5]], k=1)[1].T)"
     run = run_python(
         "-c",
         code,

@@ -1,11 +1,14 @@
 """Data in any form gives the result of a clean array, and is left alone."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pandas as pd
 import pytest
 from models import X, Y, make_models, output
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from strategies import ARRAY_LAYOUTS, OTHER_FORMS
 
@@ -75,7 +78,7 @@ def test_misuse_names_the_cause(name):
     with pytest.raises(ValueError, match="5 features"):
         output(model.fit(X, Y), X[:, :5])
     with pytest.raises(ValueError, match="NaN"):
-        output(model, np.where(X == X[0, 0], np.nan, X))
+        output(model, np.where(np.eye(*X.shape), np.nan, X))
     with pytest.raises(ValueError, match="same order"):
         output(model.fit(frame, Y), frame[list("fedcba")])
 
@@ -109,3 +112,50 @@ def test_duplicate_and_unsorted_sparse_entries():
     matrix = sparse.csr_array(([1.0, 2, 3, 4], [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
     assert_allclose(fastpr.pairwise_distances(matrix)[0, 1], 6)
     assert matrix.indices.tolist() == [2, 0, 2, 1]
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("fit_dtype", ["float32", "float64"])
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int16", ">f8"])
+@pytest.mark.parametrize("width", [2, 30])
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (fastpr.SVC(), "decision_function"),
+        (fastpr.SVC(kernel="linear"), "decision_function"),
+        (fastpr.LeastSquaresClassifier(), "decision_function"),
+        (fastpr.NearestCentroid(), "decision_function"),
+        (fastpr.KNeighborsClassifier(weights="distance"), "predict_proba"),
+        (fastpr.KNeighborsRegressor(metric="manhattan"), "predict"),
+    ],
+)
+def test_one_row_is_as_in_a_batch(model, method, width, dtype, fit_dtype, n_classes):
+    rng = np.random.default_rng(0)
+    labels = np.arange(600) % n_classes
+    rows = rng.normal(size=(600, width)) * 3 + 4 * labels[:, None]
+    model = clone(model).fit(rows.astype(fit_dtype), labels)
+    queries = (rows[:6] + 0.5).astype(dtype)
+    for use in (model.predict, getattr(model, method)):
+        singles = np.concatenate([use(row[None]) for row in queries])
+        assert_array_equal(singles, use(queries), strict=True)
+    for bad in (np.nan, np.inf):
+        with pytest.raises(ValueError, match=r"NaN|infinity"):
+            model.predict(np.full((1, width), bad))
+
+
+def test_one_row_follows_changes_to_the_model():
+    search = fastpr.NearestNeighbors().fit(X)
+    assert search.kneighbors(X[:1])[1].shape == (1, 5)
+    assert search.set_params(n_neighbors=2).kneighbors(X[:1])[1].shape == (1, 2)
+    assert search.fit(X[::-1]).kneighbors(X[:1])[1][0, 0] == len(X) - 1
+    for model in (fastpr.LeastSquaresClassifier(), fastpr.NearestCentroid()):
+        for chunk in (X, 2 * X + 1):
+            model.partial_fit(chunk, Y, classes=np.unique(Y))
+            assert_array_equal(model.decision_function(X[:1]), model.decision_function(X)[:1])
+
+
+def test_one_row_from_many_threads():
+    model = fastpr.SVC().fit(X, Y)
+    with ThreadPoolExecutor(4) as pool:
+        singles = list(pool.map(model.decision_function, np.tile(X, (20, 1))[:, None]))
+    assert_array_equal(np.concatenate(singles), model.decision_function(np.tile(X, (20, 1))))

@@ -1,15 +1,21 @@
 """The base of all estimators: a clean start for each fit, and versioned pickles."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
+
+from fastpr._engine.replay import Replay
 
 FORMAT_VERSION = 1
 
 
 class Estimator(BaseEstimator):
     """A pickle holds no cached property, and otherwise only arrays and public classes."""
+
+    _private_state: tuple[str, ...] = ()  # that a later `partial_fit` would build on
 
     def _begin_fit(self) -> None:
         """Check the parameters, and forget the last fit."""
@@ -18,12 +24,27 @@ class Estimator(BaseEstimator):
             for name in list(vars(self)):
                 if name.endswith("_") or name in self._private_state or self._is_cached(name):
                     delattr(self, name)
+        self._warm("_replay")
 
-    _private_state: tuple[str, ...] = ()  # that a later `partial_fit` would build on
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay()
+
+    def _one_row(self, X: Any, prepare: Callable, *key: Any) -> Any:
+        """What `Replay.run` gives, if `X` is one plain row that needs no check of names."""
+        state = self.__dict__
+        if (
+            type(X) is np.ndarray
+            and X.shape == (1, state.get("n_features_in_"))
+            and X.dtype.kind in "biuf"
+            and "feature_names_in_" not in state
+        ):
+            return self._replay.run(X, prepare, key)
+        return None
 
     def _warm(self, name: str) -> None:
         """Fill a cached property now, so that predicting changes nothing."""
-        vars(self).pop(name, None)
+        self.__dict__.pop(name, None)
         getattr(self, name)
 
     @classmethod
@@ -42,4 +63,4 @@ class Estimator(BaseEstimator):
                 f"This {type(self).__name__} was saved in format {version}, but this fastpr "
                 f"reads formats up to {FORMAT_VERSION}. Upgrade fastpr to load it."
             )
-        vars(self).update(state)
+        self.__dict__.update(state)

@@ -1,6 +1,6 @@
 """What every one-against-one kernel classifier shares: layouts, decisions and votes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,10 @@ def set_support(model: Any, duals: Duals, labels: np.ndarray, intercepts: np.nda
     model.n_support_ = np.bincount(labels[support], minlength=n_classes).astype(np.int32)
 
 
-def pair_coefficients(dual_coef: np.ndarray, n_support: np.ndarray) -> Any:
+def pair_coefficients(dual_coef: Any, n_support: np.ndarray) -> Any:
     """`dual_coef_` as a vector, or as a CSR matrix of support vectors by pairs."""
-    n_classes, dual_coef = (
-        len(n_support),
-        dual_coef.toarray() if is_sparse(dual_coef) else dual_coef,
-    )
+    n_classes = len(n_support)
+    dual_coef = dual_coef.toarray() if is_sparse(dual_coef) else dual_coef
     if n_classes == 2:
         return np.ascontiguousarray(dual_coef[0])
     vectors, opponents = dual_coef.T.nonzero()
@@ -59,30 +57,30 @@ def pair_coefficients(dual_coef: np.ndarray, n_support: np.ndarray) -> Any:
     return matrix
 
 
-def _decisions(decide: Decide, n_rows: int, intercepts: np.ndarray) -> Iterator[np.ndarray]:
-    step = max(64, MAX_DECISIONS // len(intercepts))
+def class_scores(model: Any, decide: Decide, n_rows: int, kind: str) -> np.ndarray:
+    """`scores_from` the decisions of all rows."""
+    step, parts = max(64, MAX_DECISIONS // len(model.intercept_)), []
     for start in range(0, n_rows, step):
         decisions = decide(slice(start, min(start + step, n_rows)))
-        decisions += intercepts
+        decisions += model.intercept_
         if not np.isfinite(decisions).all():
             raise ValueError("The kernel overflows on X; its values are too large.")
-        yield decisions
-
-
-def class_scores(model: Any, decide: Decide, n_rows: int, kind: str) -> np.ndarray:
-    """Scores by pair ("ovo") or by class ("ovr", "votes"); with two classes, one score."""
-    n_classes, parts = len(model.classes_), []
-    for decisions in _decisions(decide, n_rows, model.intercept_):
-        if n_classes == 2:
-            parts.append(decisions[:, 0])
-        elif kind == "ovo":
-            parts.append(decisions)
-        else:
-            votes, scores = np.zeros((2, len(decisions), n_classes))
-            tally(np.ascontiguousarray(decisions), votes, scores)
-            parts.append(votes if kind == "votes" else scores)
+        parts.append(scores_from(decisions, len(model.classes_), kind))
     return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
 
+def scores_from(decisions: np.ndarray, n_classes: int, kind: str) -> np.ndarray:
+    """Scores by pair ("ovo") or by class ("ovr", "votes"); with two classes, one score."""
+    if n_classes == 2:
+        return decisions[:, 0]
+    if kind == "ovo":
+        return decisions
+    tallies = np.zeros((2, len(decisions), n_classes))
+    tally(np.ascontiguousarray(decisions), tallies)
+    return tallies[0 if kind == "votes" else 1]
+
+
 def winners(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    return classes.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
+    if scores.size == 1:  # a tenth of the time of the general line
+        return classes[1:2].copy() if scores.item() > 0 else classes[:1].copy()
+    return classes.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))

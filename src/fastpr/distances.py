@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.comparison import compare
-from fastpr._engine.foreign import foreign_distances
+from fastpr._engine.foreign import foreign_matrix
 from fastpr._engine.metrics import find_metric
-from fastpr._engine.output import check_out, deliver, deliver_bands
+from fastpr._engine.output import check_out, deliver
 from fastpr._engine.rows import check_pair
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.search import check_k, make_index
@@ -53,12 +53,10 @@ def pairwise_distances(
     if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
         raise ValueError(f"With two tables, the metric {metric!r} needs its parameter VI or V.")
     measured, n_threads = find_metric(metric, params), thread_count(n_jobs)
+    if measured is None:
+        return foreign_matrix(metric, X, Y, out, params)
     left, right = check_pair(X, Y, n_threads)
     out = check_out(out, (left, right))
-    if measured is None:
-        return deliver_bands(
-            lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out
-        )
     return deliver(compare(measured, left, right, n_threads).distances(n_threads), out)
 
 

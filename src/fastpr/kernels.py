@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from fastpr._engine.bank import KERNELS, Form, Kernel, named_kernel
-from fastpr._engine.foreign import foreign_distances
-from fastpr._engine.output import check_out, deliver, deliver_bands
+from fastpr._engine.bank import KERNELS, Form, Kernel, Measure, named_kernel
+from fastpr._engine.foreign import foreign_matrix
+from fastpr._engine.output import check_out, deliver
 from fastpr._engine.rows import (
     FLOAT64,
     accurate_dtype,
@@ -44,8 +44,8 @@ def pairwise_kernels(
     Y : array-like or sparse matrix of shape (n_y, n_features), optional
         By default `X`; the result is then exactly symmetric.
     metric : str or callable, default="linear"
-        "linear", "poly", "polynomial", "sigmoid", "rbf", "laplacian", "cosine", "chi2", or a
-        function of two rows. All are defined as in scikit-learn.
+        "linear", "poly", "polynomial", "sigmoid", "rbf", "laplacian", "cosine", "chi2",
+        "additive_chi2", or a function of two rows. All are defined as in scikit-learn.
     out : ndarray of shape (n_x, n_y), optional
         Where to write the result. It must have the result's dtype, and may be a memmap.
     n_jobs : int, optional
@@ -60,16 +60,14 @@ def pairwise_kernels(
         float32 if both inputs are, else float64.
     """
     n_threads = thread_count(n_jobs)
+    if callable(metric):
+        return foreign_matrix(metric, X, Y, out, params)
     left, right = check_pair(X, Y, n_threads)
     out = check_out(out, (left, right))
-    if callable(metric):
-        return deliver_bands(
-            lambda rows: foreign_distances(metric, left.matrix[rows], right.matrix, params), out
-        )
     kernel = _kernel(metric, params, left.matrix.shape[1])
-    dtype = accurate_dtype(left, right) if 1e-25 < kernel.gamma < 1e25 else FLOAT64
+    dtype = accurate_dtype(left, right) if 1e-25 < abs(kernel.gamma) < 1e25 else FLOAT64
     a, b = alike(left.matrix, right.matrix, dtype)
-    if metric == "chi2":
+    if kernel.measure == Measure.CHI_SQUARED:
         check_histograms(a, "X")
         check_histograms(b, "Y")
     elif metric == "cosine":

@@ -112,14 +112,8 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
         )
     chosen = [[model.mu_], [model.best_score_]] if model.mu_ else [[], []]
     (entries[f"chosen: mu = {model.mu_:.3g}, C = {model.C_:.3g}"],) = ax.plot(*chosen, "C3o")
-    _legend(ax, list(entries.values()), list(entries), loc="best")
-    score = (
-        model.scoring
-        if isinstance(model.scoring, str)
-        else "score"
-        if model.scoring
-        else "accuracy"
-    )
+    _legend(ax, list(entries.values()), list(entries), loc="lower left")
+    score = "score" if callable(model.scoring) else model.scoring or "accuracy"
     ax.set(xscale="log", xlabel="selectivity mu", ylabel=f"cross-validated {score}")
     return ax
 
@@ -203,25 +197,25 @@ def decision_regions(
     )
     labels = np.asarray(classifier.predict(X) if y is None else y).reshape(-1)
     dots = [
-        ax.scatter(*points[labels == c].T, 10, color=colour)
+        _scatter(ax, points[labels == c], s=10, color=colour)
         for c, colour in zip(classes, colours, strict=True)
     ]
-    entries = list(zip(dots, classes, strict=True))[: 12 * (len(classes) <= 12)]
+    entries = list(zip(dots, classes, strict=True)) if len(classes) <= 12 else []
     if len(templates):
-        entries.append(
-            (
-                ax.scatter(*templates.T, 130, "white", marker="*", edgecolors="black"),
-                "templates",
-            )
-        )
+        stars = _scatter(ax, templates, s=130, c="white", marker="*", edgecolors="black")
+        entries.append((stars, "templates"))
     if len(support := _support_vectors(classifier, points)):
-        rings = ax.scatter(*support.T, 40, "none", edgecolors="black", linewidths=0.6)
+        rings = _scatter(ax, support, s=40, c="none", edgecolors="black", linewidths=0.6)
         entries.append((rings, "support vectors"))
     if entries:
         _legend(ax, *zip(*entries, strict=True), **_beside())
     return ax
 
 
+def _scatter(ax: Axes, points: np.ndarray, **style: Any) -> Any:
+    return ax.scatter(points[:, 0], points[:, 1], **style)
+
+
 def _support_vectors(classifier: Any, points: np.ndarray) -> np.ndarray:
-    support = getattr(classifier, "support_vectors_", points[:0])
+    support: Any = getattr(classifier, "support_vectors_", points[:0])
     return support.toarray() if is_sparse(support) else support

@@ -13,15 +13,30 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
-from fastpr._engine.affine import linear_decisions
+from fastpr._engine.affine import linear_decisions, linear_job
 from fastpr._engine.bank import named_kernel
 from fastpr._engine.opaque import call_pairwise
-from fastpr._engine.rows import FLOAT64, alike, is_sparse, working_dtype
+from fastpr._engine.replay import Job, summing_job
+from fastpr._engine.rows import (
+    FLOAT32,
+    FLOAT64,
+    alike,
+    fastest_layout,
+    is_sparse,
+    working_dtype,
+)
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.source import measured_source
 from fastpr._engine.statistics import column_moments, scale_gamma
 from fastpr._estimator import Estimator
-from fastpr._pairs import Decide, class_scores, pair_coefficients, set_support, winners
+from fastpr._pairs import (
+    Decide,
+    class_scores,
+    pair_coefficients,
+    scores_from,
+    set_support,
+    winners,
+)
 from fastpr._progress import progress
 from fastpr._solver import single
 from fastpr._solver.duals import pair_duals
@@ -115,6 +130,7 @@ class SVC(ClassifierMixin, Estimator):
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
+    dual_coef_: Any
 
     def __init__(
         self,
@@ -187,9 +203,10 @@ class SVC(ClassifierMixin, Estimator):
         elif self.kernel == "precomputed":
             kernel = single.precomputed_kernel(X, n_threads)
         elif self.kernel == "linear":
-            kernel = single.linear_kernel(X, weights, n_threads)
+            kernel = single.linear_kernel(fastest_layout(X), weights, n_threads)
         else:
-            self._gamma = self._choose_gamma(X, weights)
+            checked = checked._replace(matrix=fastest_layout(X))
+            self._gamma = self._choose_gamma(checked.matrix, weights)
             tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
             kernel = single.tiled_kernel(checked, tile, weights, n_threads)
 
@@ -280,18 +297,41 @@ class SVC(ClassifierMixin, Estimator):
         ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
             With two classes, positive for the second. Otherwise see `decision_function_shape`.
         """
-        return class_scores(self, *self._decider(X), self.decision_function_shape)
+        return self._scores(X, self.decision_function_shape)
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the class of each row of `X`, by the pairs' votes."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        scores = class_scores(self, *self._decider(X), "ovr" if self.break_ties else "votes")
+        scores = self._scores(X, "ovr" if self.break_ties else "votes")
         return winners(self.classes_, scores)
 
-    def _decider(self, X: Any) -> tuple[Decide, int]:
+    def _scores(self, X: Any, kind: str) -> np.ndarray:
         if not hasattr(self, "support_"):
             check_is_fitted(self, "support_")
+        key = (self.kernel, self.coef0, self.degree, id(self.intercept_))
+        if (decisions := self._one_row(X, self._row_job, key)) is not None:
+            return scores_from(decisions, len(self.classes_), kind)
+        return class_scores(self, *self._decider(X), kind)
+
+    def _plan(self, queries: Any, dtype: np.dtype, out: np.ndarray, n_threads: int) -> Any:
+        tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
+        source = measured_source(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
+        return source.plan_combinations(out, self._pair_coef)
+
+    def _row_job(self, dtype: np.dtype) -> Job | None:
+        if self.kernel == "linear":
+            return linear_job(self._coef, self.intercept_)
+        if is_sparse(self.support_vectors_) or self.support_vectors_.size == 0:
+            return None
+        dtype = FLOAT32 if self._float32 and dtype.type is np.float32 else FLOAT64
+        row, sums = (
+            np.zeros((1, self.n_features_in_), dtype),
+            np.zeros((1, len(self.intercept_))),
+        )
+        return summing_job(row, sums, self._plan(row, dtype, sums, 1), self.intercept_)
+
+    def _decider(self, X: Any) -> tuple[Decide, int]:
         n_threads, n_pairs = thread_count(self.n_jobs), len(self.intercept_)
         if not callable(self.kernel):
             checked = check_input(self, X, reset=False, sparse=self.kernel != "precomputed")
@@ -312,13 +352,8 @@ class SVC(ClassifierMixin, Estimator):
                 )
                 return (values @ self._pair_coef).reshape(n_rows, n_pairs)
             dtype = working_dtype(checked) if self._float32 else FLOAT64
-            queries = X if n_rows == X.shape[0] else X[rows]
-            tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-            source = measured_source(
-                *alike(self.support_vectors_, queries, dtype), tile, n_threads
-            )
             decisions = np.zeros((n_rows, n_pairs))
-            source.add_combinations(decisions, self._pair_coef)
+            self._plan(X if n_rows == X.shape[0] else X[rows], dtype, decisions, n_threads)()
             return decisions
 
         return decide, _num_samples(X) if callable(self.kernel) else X.shape[0]

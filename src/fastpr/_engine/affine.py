@@ -1,24 +1,35 @@
 """Linear discriminants, summed in float64 without a float64 copy of the data."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from fastpr._engine.bank import Kernel, Measure
 from fastpr._engine.groups import whole
-from fastpr._engine.rows import FLOAT32, Matrix, check_rows, is_sparse, native_rows
+from fastpr._engine.replay import Job, summing_job
+from fastpr._engine.rows import FLOAT32, FLOAT64, Matrix, check_rows, is_sparse, native_rows
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import PARALLEL_COST, Source, measured_source
 
 PASS_COST = 6  # of one stored value, in multiply-adds of the tile
 
 
+def _plan_projection(
+    rows: Matrix, vector: np.ndarray, out: np.ndarray, n_threads: int
+) -> Callable[[], None]:
+    core = core_for(rows.dtype)
+    n_threads = n_threads if rows.size * PASS_COST > PARALLEL_COST else 1
+    native = core.LinearPass(native_rows(rows), np.require(vector[None], FLOAT64, ["C", "W"]))
+    spans = core.Spans(*whole(len(out)))
+    return partial(native.project, spans, out, 2 * n_threads - 1, n_threads)
+
+
 def project(rows: Matrix, vector: np.ndarray, n_threads: int) -> np.ndarray:
     """`rows @ vector`; a row's result does not depend on the other rows."""
-    core, out = core_for(rows.dtype), np.zeros(rows.shape[0])
-    n_threads = n_threads if rows.size * PASS_COST > PARALLEL_COST else 1
-    native = core.LinearPass(native_rows(rows), np.array([vector]))
-    native.project(core.Spans(*whole(len(out))), out, 2 * n_threads - 1, n_threads)
+    out = np.zeros(rows.shape[0])
+    _plan_projection(rows, vector, out, n_threads)()
     return out
 
 
@@ -59,14 +70,26 @@ def linear_winners(
     if is_sparse(rows) or len(coef) == 1:
         scores = linear_scores(rows, coef, offsets, n_threads)
         return scores > 0 if len(coef) == 1 else scores.argmax(axis=1)
-    source, out = (
-        _products(rows, np.ascontiguousarray(coef), n_threads),
-        np.empty(len(rows), np.int64),
-    )
-    source.sweep(source.core.Highest(offsets, out), whole(len(coef)), whole(len(rows)), tiles=4)
+    source = _products(rows, np.ascontiguousarray(coef), n_threads)
+    out = np.empty(len(rows), np.int64)
+    source.plan(
+        source.core.Highest(offsets, out), whole(len(coef)), whole(len(rows)), tiles=4
+    )()
     if out.min() < 0:
         _refuse(rows)
     return out
+
+
+def linear_job(coef: Matrix, offsets: np.ndarray) -> Job | None:
+    """For one row's scores, with a column for each row of `coef`."""
+    if is_sparse(coef) or not (coef.flags.carray and coef.dtype == FLOAT64):
+        return None
+    row, sums = np.zeros((1, coef.shape[1])), np.zeros((1, len(coef)))
+    if len(coef) == 1:
+        return summing_job(row, sums, _plan_projection(row, coef[0], sums[0], 1), offsets)
+    source, right = _products(row, coef, 1), whole(1)
+    ending = source.core.Store(sums[0], right.starts, right.stops, False)
+    return summing_job(row, sums, source.plan(ending, whole(len(coef)), right), offsets)
 
 
 def _refuse(rows: Matrix) -> None:

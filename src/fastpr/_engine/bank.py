@@ -54,13 +54,16 @@ KERNELS = {
     "rbf": (Measure.SQUARED, Form.DECAY),
     "laplacian": (Measure.ABSOLUTE, Form.DECAY),
     "chi2": (Measure.CHI_SQUARED, Form.DECAY),
+    "additive_chi2": (Measure.CHI_SQUARED, Form.IDENTITY),  # negated
     "cosine": (Measure.DOT, Form.IDENTITY),  # of rows at length 1
 }
 
 
 def named_kernel(name: str, gamma: float, coef0: float, degree: float) -> Kernel:
     measure, form = KERNELS[name]
-    return Kernel(measure, form, 1.0 if form == Form.IDENTITY else gamma, coef0, degree)
+    if form == Form.IDENTITY:
+        gamma = 1.0 if measure == Measure.DOT else -1.0
+    return Kernel(measure, form, gamma, coef0, degree)
 
 
 class Bank(NamedTuple):

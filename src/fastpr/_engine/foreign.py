@@ -6,7 +6,17 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.groups import offsets_of
-from fastpr._engine.rows import Checked, Matrix, is_sparse, result_dtype, stored_values
+from fastpr._engine.metrics import BOOLEAN_METRICS
+from fastpr._engine.output import check_out, deliver_bands
+from fastpr._engine.rows import (
+    Checked,
+    Matrix,
+    check_pair,
+    is_sparse,
+    refuse_masked,
+    result_dtype,
+    stored_values,
+)
 
 BAND_VALUES = 2**21
 
@@ -21,6 +31,9 @@ class Foreign:
 
     def build(self, k: int, n_threads: int) -> None:
         pass
+
+    def row_job(self, dtype: np.dtype, k: int, n_threads: int) -> None:
+        return None
 
     def _check_given(self, distances: Matrix) -> None:
         if distances.shape[1] != self.rows.matrix.shape[0]:
@@ -80,12 +93,45 @@ class Foreign:
         return distances.astype(dtype), indices, offsets_of(counts)
 
 
-def foreign_distances(metric: Any, left: Matrix, right: Matrix, params: dict) -> np.ndarray:
+def foreign_distances(metric: Any, left: Any, right: Any, params: dict) -> np.ndarray:
+    """A function takes any objects, and rows of a sparse matrix as matrices of one row."""
     from scipy.spatial.distance import cdist
 
-    if is_sparse(left) or is_sparse(right):
+    if callable(metric):
+        others = _objects(right)
+        distances = np.empty((left.shape[0], len(others)))
+        for i, one in enumerate(_objects(left)):
+            distances[i] = np.ravel([metric(one, other, **params) for other in others])
+    elif is_sparse(left) or is_sparse(right):
         raise TypeError(f"The metric {metric!r} does not take sparse input.")
-    distances = cdist(left, right, metric, **params)
+    elif metric in BOOLEAN_METRICS:  # SciPy would apply their formulas to the raw numbers
+        distances = cdist(left != 0, right != 0, metric, **params)
+    else:
+        distances = cdist(left, right, metric, **params)
     if np.isnan(distances).any():
         raise ValueError(f"The metric {metric!r} gave NaN.")
     return distances
+
+
+def _objects(table: Any) -> list:
+    if is_sparse(table):
+        return [table[i : i + 1] for i in range(table.shape[0])]
+    return list(table)
+
+
+def foreign_matrix(metric: Any, X: Any, Y: Any, out: Any, params: dict) -> np.ndarray:
+    """All distances between two tables. A function gets booleans and objects as they are."""
+    tables = [t if is_sparse(t) else np.asarray(t) for t in (X, X if Y is None else Y)]
+    if not callable(metric) or all(t.dtype.kind in "iuf" or is_sparse(t) for t in tables):
+        checked = check_pair(X, Y, 1)
+        tables = [table.matrix for table in checked]
+    elif min(table.size * table.ndim for table in tables) == 0:
+        raise ValueError("X and Y must each be a sequence of at least one object.")
+    else:
+        refuse_masked(X, "X")
+        refuse_masked(Y, "Y")
+        checked = (Checked(tables[0], 0, 0), Checked(tables[1], 0, 0))
+    return deliver_bands(
+        lambda rows: foreign_distances(metric, tables[0][rows], tables[1], params),
+        check_out(out, checked),
+    )

@@ -1,5 +1,6 @@
 """Exact neighbour search: the choice of a filter, and its fallback."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,12 +13,14 @@ from fastpr._engine.groups import Groups, bands, offsets_of, whole
 from fastpr._engine.memory import require_memory
 from fastpr._engine.metrics import Metric, Prepared
 from fastpr._engine.planning import choose_method
-from fastpr._engine.rows import FLOAT32, Checked, result_dtype
+from fastpr._engine.replay import Job
+from fastpr._engine.rows import FLOAT32, FLOAT64, Checked, is_sparse, result_dtype
 from fastpr._engine.runtime import core_for
 
 SHARD_ROWS = 4096  # fewer than this are not worth a thread and a merge
 BATCH_QUERIES = 2**18  # which bounds the memory for their prepared copies
 STRIP_TILES = 8
+ROW_JOB_VALUES = 2**17  # a longer scan is worth setting up anew, for all threads
 
 
 class Index:
@@ -51,6 +54,35 @@ class Index:
         with np.errstate(over="ignore"):
             return distances.astype(dtype, copy=False), indices
 
+    def row_job(self, dtype: np.dtype, k: int, n_threads: int) -> Job | None:
+        """For one query's k nearest rows, under a metric that reads queries as they are."""
+        if type(self.metric) is not Metric or is_sparse(self.rows.matrix):
+            return None
+        dtype = FLOAT32 if dtype.type is np.float32 else FLOAT64
+        query = Checked(np.zeros((1, self.rows.matrix.shape[1]), dtype), 1, 1)
+        layout, dtype = (
+            layout_for(self.metric, self.rows, query),
+            result_dtype(self.rows, query),
+        )
+        built, comparison = next(self._comparisons(query, n_threads))
+        method = self._filter(built, 1, k, n_threads)
+        if not isinstance(method, tree.Tree):
+            method = None
+        long_scan = method is None and self.rows.matrix.size > ROW_JOB_VALUES
+        if long_scan or layout.scale != 1 or layout.dtype != dtype:
+            return None
+        distances, indices = np.empty((1, 1, k)), np.empty((1, 1, k), np.int64)
+        collector = self._core(method, comparison).Nearest(distances, indices, 2**62)
+        search = self._plan(
+            method, comparison, collector, False, whole(len(self.rows.matrix)), k, 1
+        )
+
+        def run() -> tuple[np.ndarray, np.ndarray]:
+            search()
+            return distances[0].astype(dtype), indices[0].copy()
+
+        return Job(comparison.right.proxy, run)
+
     def within(
         self, queries: Checked | None, radii: np.ndarray, n_threads: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,7 +96,7 @@ class Index:
             method = None if comparison.right.marked else method
             collector = self._core(method, comparison).Within(limits, counts)
             shards = whole(self.rows.matrix.shape[0])
-            self._collect(method, comparison, collector, queries is None, shards, 0, n_threads)
+            self._plan(method, comparison, collector, queries is None, shards, 0, n_threads)()
             distances, indices = np.empty(counts.sum()), np.empty(counts.sum(), np.int64)
             collector.hand_over(distances, indices)
             parts.append((self._scaled(distances, comparison), indices, counts))
@@ -118,7 +150,7 @@ class Index:
         coded = isinstance(method, codes.Codes)
         return core_for(FLOAT32 if coded else comparison.left.proxy.dtype)
 
-    def _collect(
+    def _plan(
         self,
         method: Any,
         comparison: Comparison,
@@ -127,7 +159,7 @@ class Index:
         shards: Groups,
         k: int,
         n_threads: int,
-    ) -> None:
+    ) -> Callable[[], None]:
         queries = comparison.right.proxy
         if isinstance(method, codes.Codes):
             source, promise = method.filter(comparison, n_threads)
@@ -136,11 +168,12 @@ class Index:
             collector.expect(comparison.exact, skip_self, comparison.growth(), comparison.slack)
             if isinstance(method, tree.Tree):
                 own = queries is comparison.left.proxy
-                method.search(collector, queries, self.metric.tile_measure, own, n_threads)
-                return
+                return method.plan(collector, queries, self.metric.tile_measure, own, n_threads)
             source = comparison.sums(n_threads)
         lanes = whole(queries.shape[0], len(shards.starts))
-        source.sweep(collector, shards, lanes, lane_bytes=1200 + 52 * k, tiles=STRIP_TILES)
+        return source.plan(
+            collector, shards, lanes, lane_bytes=1200 + 52 * k, tiles=STRIP_TILES
+        )
 
     def _nearest(
         self, method: Any, comparison: Comparison, skip_self: bool, k: int, n_threads: int
@@ -162,9 +195,9 @@ class Index:
         # Past this many exact distances, a query would have done better with the plain scan.
         budget = 16 * k + 256 + n_rows // 100 if isinstance(method, codes.Codes) else 2**62
         collector = core.Nearest(distances, indices, budget)
-        self._collect(method, comparison, collector, skip_self, shards, k, n_threads)
+        self._plan(method, comparison, collector, skip_self, shards, k, n_threads)()
 
-        failed = (indices[:, :, 0] < 0).any(axis=0).nonzero()[0]
+        failed = (indices[:, :, 0].min(axis=0) < 0).nonzero()[0]
         distances[:, failed] = 0
         distances, indices = merge_nearest(distances, indices, k)
         if len(failed):

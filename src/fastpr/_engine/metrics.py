@@ -170,7 +170,7 @@ def _minkowski(p: Any = 2, w: None = None) -> Metric:
     if not isinstance(p, Real) or not float(p) > 0:
         raise ValueError(f"p must be a positive number, got {p!r}.")
     if w is not None:
-        raise ValueError("Weights w are not supported; multiply the columns by w ** (1 / p).")
+        raise ValueError('Weights w need the metric to be spelt "minkowski".')
     name = {1.0: "manhattan", 2.0: "euclidean", np.inf: "chebyshev"}.get(float(p))
     if name:
         return METRICS[name]()
@@ -212,21 +212,15 @@ ALIASES = {
     "matching": "hamming",
 }
 # These are left to SciPy, at its speed.
-SCIPY_METRICS = (
-    "braycurtis",
-    "canberra",
-    "dice",
-    "jensenshannon",
-    "rogerstanimoto",
-    "russellrao",
-    "sokalsneath",
-    "yule",
-)
+BOOLEAN_METRICS = ("dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
+SCIPY_METRICS = ("braycurtis", "canberra", "jensenshannon", *BOOLEAN_METRICS)
 
 
 def find_metric(name: Any, params: dict[str, Any]) -> Metric | None:
     """None stands for a callable, for "precomputed" and for the metrics of SciPy's."""
     if callable(name) or name in (*SCIPY_METRICS, "precomputed"):
+        return None
+    if name == "minkowski" and params.get("w") is not None:
         return None
     if not isinstance(name, str) or ALIASES.get(name, name) not in METRICS:
         names = [*METRICS, *SCIPY_METRICS, "precomputed"]

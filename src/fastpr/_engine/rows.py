@@ -13,6 +13,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Between these magnitudes, no squared difference overflows or underflows in float32.
 FLOAT32_RANGE = (1e-11, 1e15)
 SPARSE_DENSITY = 0.15
+MAX_DENSIFIED = 2**21  # values
 PASS_VALUES = 2**16  # in one task of a pass over the rows
 MAX_SPARSE_FLOAT32 = 256  # stored values in a row; longer sums lose too many digits
 
@@ -253,13 +254,21 @@ def native_rows(matrix: Matrix) -> Any:
     return core_for(matrix.dtype).Rows(*row_arrays(matrix))
 
 
-def thinned(matrix: Matrix) -> Matrix:
-    """As CSR, if it has so many zeros that the sparse tile is the faster one."""
-    if is_sparse(matrix) or matrix.shape[1] < 48 or matrix.shape[0] < 512:
+def fastest_layout(matrix: Matrix) -> Matrix:
+    """Dense or CSR, by the values alone, so that both forms of a table train the same model.
+
+    The exception is a large sparse table, which is never made dense.
+    """
+    n_rows, width = matrix.shape
+    if is_sparse(matrix) and n_rows * width > MAX_DENSIFIED:
         return matrix
-    sample = matrix[:: len(matrix) // 128]
-    if np.count_nonzero(sample) > SPARSE_DENSITY * sample.size:
-        return matrix
+    thin = width >= 48 and n_rows * width >= 2**15
+    if thin:
+        sample = stored_values(matrix[:: 1 + n_rows // 128])
+        n_sampled = -(-n_rows // (1 + n_rows // 128)) * width
+        thin = bool(np.count_nonzero(sample) <= SPARSE_DENSITY * n_sampled)
+    if is_sparse(matrix) or not thin:
+        return matrix.toarray() if is_sparse(matrix) and not thin else matrix
     from scipy.sparse import csr_array
 
     stored = np.flatnonzero(matrix != 0)

@@ -10,7 +10,7 @@ from fastpr._engine.rows import Checked
 
 
 def check_k(k: int, n_rows: int, skip_self: bool, name: str = "k") -> None:
-    if not isinstance(k, Integral) or isinstance(k, bool) or k < 1:
+    if not isinstance(k, (int, Integral)) or isinstance(k, bool) or k < 1:
         raise ValueError(f"{name} must be a positive integer, got {k!r}.")
     if k > n_rows - skip_self:
         rows = f"{n_rows - 1} other rows" if skip_self else f"{n_rows} rows"

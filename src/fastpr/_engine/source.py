@@ -1,5 +1,6 @@
 """Kernel values between two sets of rows, computed on demand by the native sweep."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,7 +74,7 @@ class Source:
         cost = self.column_cost * depth + FORM_COST * len(kernels)
         return replace(self, kernels=kernels, weights=weights, cost=float(cost) + 1)
 
-    def sweep(
+    def plan(
         self,
         ending: Any,
         left: Groups,
@@ -82,8 +83,8 @@ class Source:
         each: bool = False,
         tiles: int = 0,
         by_group: bool = False,
-    ) -> None:
-        """Run `ending`, which needs `lane_bytes` of scratch for each right row.
+    ) -> Callable[[], None]:
+        """A function that runs `ending`, with `lane_bytes` of scratch for each right row.
 
         `each` is for an ending that takes each kernel; `tiles` is the least in a strip.
         `by_group` gives each group, all of one size, to one thread.
@@ -116,12 +117,12 @@ class Source:
             self.weights,
         )
         first_block = np.empty(len(right_sizes) + 1, np.int64)
-        if len(self.kernels):
-            strip_rows = tiles * core.ROWS_PER_TILE
-            blocks = -(-int(right_sizes[0]) // width) if by_group else 1
-            sweep.run(
-                width, strip_rows, kernels_per_task, n_threads, first_block, self.cost, blocks
-            )
+        strip_rows = tiles * core.ROWS_PER_TILE
+        blocks = -(-int(right_sizes[0]) // width) if by_group else 1
+        sweep.divide(
+            width, strip_rows, kernels_per_task, n_threads, first_block, self.cost, blocks
+        )
+        return sweep.run
 
     def store(self, out: np.ndarray, starts: np.ndarray, left: Groups, right: Groups) -> None:
         """Write each group's matrix, C-ordered, from `out[starts[g]]` on."""
@@ -129,7 +130,7 @@ class Source:
             out[:] = 0
         mirrors = left is right and self._mirrors
         ending = self.core.Store(out, starts, right.sizes, mirrors)
-        self.sweep(ending, left, right, tiles=MIRROR_TILES * mirrors)
+        self.plan(ending, left, right, tiles=MIRROR_TILES * mirrors)()
 
     @property
     def _mirrors(self) -> bool:
@@ -152,12 +153,10 @@ class Source:
         by_group = n_bands >= TASKS_PER_THREAD * self.n_threads
         band_rows = -(-n_left // (6 * n_bands)) * 6 if by_group else BAND_ROWS[1]
         _, starts, stops = bands(n_left, band_rows)
-        left, right = (
-            Groups(None, starts + first_row, stops + first_row),
-            whole(n_right, len(starts)),
-        )
+        left = Groups(None, starts + first_row, stops + first_row)
+        right = whole(n_right, len(starts))
         ending = self.core.Store(out.reshape(-1), starts * n_right, right.sizes, False)
-        self.sweep(ending, left, right, by_group=by_group)
+        self.plan(ending, left, right, by_group=by_group)()
         return out
 
     def blocks(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
@@ -174,16 +173,17 @@ class Source:
         """Add `coef @ K` to `out` group by group; a 2-D `out` has a row for each kernel."""
         each = out.ndim == 2
         ending = self.core.WeightedSum(coef, out if each else out[None], each)
-        self.sweep(ending, left, right, each=each)
+        self.plan(ending, left, right, each=each)()
 
-    def add_combinations(self, out: np.ndarray, coef: Any) -> None:
-        """Add `K.T @ coef` to `out`. `coef` is a vector, or CSR with 64-bit indices."""
+    def plan_combinations(self, out: np.ndarray, coef: Any) -> Callable[[], None]:
+        """To add `K.T @ coef` to `out`. `coef` is a vector, or CSR with 64-bit indices."""
         left, right = whole(self.shape[0]), whole(self.shape[1])
         if coef.ndim == 1:
-            self.add_product(out.reshape(-1), left, coef, right)
-        else:
-            ending = self.core.WeightedSums(coef.data, coef.indices, coef.indptr, out)
-            self.sweep(ending, left, right, lane_bytes=min(8 * coef.shape[1], 1024))
+            return self.plan(
+                self.core.WeightedSum(coef, out.reshape(1, -1), False), left, right
+            )
+        ending = self.core.WeightedSums(coef.data, coef.indices, coef.indptr, out)
+        return self.plan(ending, left, right, lane_bytes=min(8 * coef.shape[1], 1024))
 
 
 def measured_source(

@@ -1,5 +1,7 @@
 """The k-d tree's arrays; `_native/tree.pxi` has the layout and the bound."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,12 +56,12 @@ class Tree:
         self.counts = np.array(counts)
         self.firsts = offsets_of(np.array([len(level) for level in levels]))[:-1]
 
-    def search(
+    def plan(
         self, collector: Any, queries: np.ndarray, measure: Measure, own: bool, n_threads: int
-    ) -> None:
+    ) -> Callable[[], None]:
         """`own` says that the queries are the tree's rows."""
         order = self.order if own else spatial_order(queries, QUERY_CELL_ROWS, n_threads)
         descent = self.core.Descent(
             self.order, self.leaves, self.boxes, self.firsts, self.counts, measure
         )
-        descent.run(collector, native_rows(queries), order, n_threads)
+        return partial(descent.run, collector, native_rows(queries), order, n_threads)

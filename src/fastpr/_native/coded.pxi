@@ -20,7 +20,7 @@ cdef inline real clip_row(real* row, Py_ssize_t n_vectors, real bound) noexcept 
 
 
 cdef inline void mix_halves(const real* row, real* out, Py_ssize_t half) noexcept nogil:
-    """An orthogonal map that, repeated, spreads each column over all. It writes past the end."""
+    """An orthogonal map that, repeated, spreads each column over all. Writes past the end."""
     cdef vec a, b
     cdef Py_ssize_t v
     for v in range(whole_vectors(half) // LANES):

@@ -76,7 +76,7 @@ cdef class Nearest(Collector):
         found.count = kept
 
     cdef void settle(self, Shortlist* found) noexcept nogil:
-        """Measure the list, and keep the k nearest. The likeliest go first: they cut the rest."""
+        """Measure the list and keep the k nearest. The likeliest go first, to cut the rest."""
         cdef Py_ssize_t n_rough = found.count - found.n_exact
         if n_rough > self.k + self.k // 2 + 8:
             move_smallest_first(found.entries + found.n_exact, n_rough, self.k)

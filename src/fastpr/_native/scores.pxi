@@ -10,7 +10,8 @@ cdef class Widened(Dense):
         self.narrow = narrow
 
     cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
-        return Dense.scratch_bytes(self, width + PANEL) + LANES * self.narrow.shape[1] * sizeof(real)
+        cdef size_t copies = LANES * self.narrow.shape[1] * sizeof(real)
+        return Dense.scratch_bytes(self, width + PANEL) + copies
 
     cdef void pack(self, Work* work) noexcept nogil:
         cdef Py_ssize_t v, i, k, depth = self.narrow.shape[1], stride = panel_stride(work.width)
@@ -19,7 +20,8 @@ cdef class Widened(Dense):
         cdef const float* row
         for v in range(work.padded_lanes // LANES):
             for i in range(LANES):
-                row, rows[i] = &self.narrow[work.right_rows[v * LANES + i], 0], copies + i * depth
+                row = &self.narrow[work.right_rows[v * LANES + i], 0]
+                rows[i] = copies + i * depth
                 for k in range(depth):
                     copies[i * depth + k] = row[k]
             pack_vector(rows, depth, panel_of(work, v, depth), stride)
@@ -59,6 +61,6 @@ cdef class Highest(Ending):
 
     cdef void end(self, Work* work) noexcept nogil:
         cdef const real* places = <real*>work.ending_scratch + work.width
-        cdef Py_ssize_t lane
-        for lane in range(work.n_lanes):
-            self.out[work.right_start + lane] = <int64_t>places[lane] if places[lane] >= 0 else -1
+        cdef Py_ssize_t i
+        for i in range(work.n_lanes):
+            self.out[work.right_start + i] = <int64_t>places[i] if places[i] >= 0 else -1

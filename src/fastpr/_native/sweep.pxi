@@ -141,13 +141,14 @@ cdef class Sweep:
     cdef int64_t[::1] first_block
     cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks, strips_per_check
     cdef Py_ssize_t n_pieces, blocks_per_task
-    cdef size_t strip_bytes, source_bytes
+    cdef size_t strip_bytes, source_bytes, scratch_bytes
+    cdef int n_threads
 
     def __init__(self, source, ending, left, right, kernels, weights):
         self.source, self.ending, self.left, self.right = source, ending, left, right
         self.kernels, self.weights = kernels, weights
 
-    def run(
+    def divide(
         self, int width, int strip_rows, kernels_per_task, int n_threads, first_block,
         double cost, Py_ssize_t blocks_per_task,
     ):
@@ -168,14 +169,14 @@ cdef class Sweep:
         self.strip_bytes = aligned(strip_rows * width * sizeof(real))
         self.source_bytes = aligned(self.source.scratch_bytes(width))
         self.n_pieces = self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1)
-        self.blocks_per_task = blocks_per_task
-        run_tasks(
-            sweep_task,
-            <void*>self,
-            (self.n_pieces + blocks_per_task - 1) // blocks_per_task,
-            n_threads,
-            2 * self.strip_bytes + self.source_bytes + self.ending.scratch_bytes(width),
-        )
+        self.blocks_per_task, self.n_threads = blocks_per_task, n_threads
+        self.scratch_bytes = 2 * self.strip_bytes + self.source_bytes
+        self.scratch_bytes += self.ending.scratch_bytes(width)
+
+    def run(self):
+        cdef Py_ssize_t size = self.blocks_per_task
+        cdef Py_ssize_t n_tasks = (self.n_pieces + size - 1) // size * (len(self.kernels) > 0)
+        run_tasks(sweep_task, <void*>self, n_tasks, self.n_threads, self.scratch_bytes)
 
     cdef Py_ssize_t group_of(self, Py_ssize_t block) noexcept nogil:
         cdef Py_ssize_t middle, low = 0, high = self.right.starts.shape[0]

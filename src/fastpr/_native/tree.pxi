@@ -66,7 +66,9 @@ cdef class Splitting(RowPass):
         cdef Py_ssize_t lower = 0, equal = below, upper = below + sizes[middle]
         for i in range(count):
             side = (bins[i] >= middle) + (bins[i] > middle)
-            spare[lower + (-(side & 1) & equal - lower) + (-(side >> 1) & upper - lower)] = order[i]
+            spare[
+                lower + (-(side & 1) & equal - lower) + (-(side >> 1) & upper - lower)
+            ] = order[i]
             lower, equal, upper = lower + (side == 0), equal + (side & 1), upper + (side >> 1)
         memcpy(order, spare, count * sizeof(int64_t))
         if tries and sizes[middle] > 6 + 2 * count // MAX_BINS and sizes[middle] < count:
@@ -75,7 +77,8 @@ cdef class Splitting(RowPass):
     cdef Py_ssize_t widest_column(self, const int64_t* order, Py_ssize_t count) noexcept nogil:
         """By a sample's mean deviation, which an outlier sways less than the range."""
         cdef Py_ssize_t i, k, best = 0, width = self.rows.n_columns
-        cdef Py_ssize_t n_samples = min(count, SAMPLES + count // 64), stride = count // n_samples
+        cdef Py_ssize_t n_samples = min(count, SAMPLES + count // 64)
+        cdef Py_ssize_t stride = count // n_samples
         cdef const real* values = &self.rows.values[0]
         cdef real mean, spread, widest = -1
         for k in range(width):

@@ -3,11 +3,12 @@
 from libc.math cimport fabs
 
 
-def tally(const double[:, ::1] decisions, double[:, ::1] votes, double[:, ::1] scores):
-    """Count wins in `votes`. `scores` adds the summed margins, squashed below 1/3.
+def tally(const double[:, ::1] decisions, double[:, :, ::1] out):
+    """Count wins in `out[0]`. `out[1]` adds the summed margins, squashed below 1/3.
 
     Both must be zero on entry. Pairs run (0, 1), (0, 2), ..., (1, 2), ...
     """
+    cdef double[:, ::1] votes = out[0], scores = out[1]
     cdef Py_ssize_t row, first, second, n_classes = votes.shape[1]
     cdef const double* margins
     cdef double wins, total, margin

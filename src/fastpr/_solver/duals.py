@@ -68,8 +68,8 @@ class Duals:
         return self._part(slice(offsets[0], offsets[-1]), offsets - offsets[0])
 
     def _part(self, key: Any, offsets: np.ndarray) -> "Duals":
-        arrays = (self.lower, self.upper, self.alpha, self.gradient)
-        return Duals(self.rows[key], offsets, *(array[key] for array in arrays), self.ridge)
+        arrays = (self.lower[key], self.upper[key], self.alpha[key], self.gradient[key])
+        return Duals(self.rows[key], offsets, *arrays, self.ridge)
 
     def spread(self, by_problem: np.ndarray) -> np.ndarray:
         return by_problem.repeat(self.sizes)

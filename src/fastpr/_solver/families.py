@@ -22,7 +22,9 @@ CHUNK_VALUES = 2**22
 
 
 class Family(Protocol):
-    sizes: np.ndarray  # by kernel, the mean of its diagonal; 0 for a constant one
+    @property
+    def sizes(self) -> np.ndarray:
+        """By kernel, the mean of its diagonal; 0 for a constant one."""
 
     def norms(self, duals: Duals) -> np.ndarray: ...
 
@@ -51,10 +53,8 @@ def quadratic_forms(
     forms, step = np.zeros(len(kernels)), max(1, CHUNK_VALUES // max(1, len(coef)))
     for first in range(0, len(kernels) * (len(coef) > 0), step):
         chunk = kernels[first : first + step]
-        part, sums = (
-            source.select(chunk, np.ones(len(chunk))),
-            np.zeros((len(chunk), len(coef))),
-        )
+        part = source.select(chunk, np.ones(len(chunk)))
+        sums = np.zeros((len(chunk), len(coef)))
         part.add_product(sums, Groups(groups.rows, firsts, starts), 2 * coef, bands)
         part.add_product(sums, bands, coef, bands)
         forms[first : first + step] = times(sums, coef)
@@ -196,7 +196,7 @@ class Columns:
         )
         return LinearSource(scale_columns(matrix, np.sqrt(weights[active])), self.n_threads)
 
-    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> Family:
+    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> "Columns":
         if len(kernels) == len(self.sizes):
             return self
         return Columns(take_columns(self.matrix, kernels), self.sizes[kernels], self.n_threads)

@@ -1,7 +1,5 @@
 """The linear kernel as a source whose products cost one pass over the rows."""
 
-from typing import Any
-
 import numpy as np
 
 from fastpr._engine.affine import PASS_COST
@@ -69,7 +67,7 @@ def centred(matrix: Matrix, weights: np.ndarray) -> tuple[Matrix, np.ndarray]:
     matrix = to_csr(matrix, FLOAT64)
     entry_shares = shares.repeat(np.diff(matrix.indptr))
     filled = np.bincount(matrix.indices, entry_shares, matrix.shape[1]) > 0.9
-    centre: Any = np.where(filled, shares @ matrix, 0)
+    centre = np.where(filled, shares @ matrix, 0)
     if filled.any():
         ones = to_csr(np.ones((matrix.shape[0], 1)), FLOAT64)
         matrix = to_csr(matrix - ones @ to_csr(centre[None], FLOAT64), FLOAT64)

@@ -32,7 +32,7 @@ def solve_by_svd(
     peaks = np.abs(matrix).max(axis=0)
     noise = EPSILON * (growth * peaks * np.linalg.norm(matrix / peaks, axis=0) + 2 * offsets)
     left, values, right = linalg.svd(matrix / noise, False, check_finite=False)
-    rank = np.count_nonzero(values > np.sqrt(matrix.shape[1]))
+    rank = int((values > np.sqrt(matrix.shape[1])).sum())
     if rank == 0:
         return np.zeros((matrix.shape[1], targets.shape[1]))
     projected, values, right = left[:, :rank].T @ targets, values[:rank], right[:rank].T

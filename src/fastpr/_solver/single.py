@@ -16,14 +16,13 @@ from fastpr._engine.rows import (
     Checked,
     Matrix,
     squared_norms,
-    thinned,
     working_dtype,
 )
 from fastpr._engine.source import matrix_source, measured_source, unit_roundoff
 from fastpr._solver.algebra import times
 from fastpr._solver.duals import Duals
 from fastpr._solver.linear import LinearSource, centred
-from fastpr._solver.smo import Solver
+from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 HARD_MARGIN = 1e10  # C times the largest kernel value, when C is infinite
 PROBE_ROWS = 256
@@ -49,7 +48,7 @@ def tiled_kernel(
     rows: Checked, kernel: Kernel, weights: np.ndarray, n_threads: int
 ) -> TrainingKernel:
     def source(dtype: np.dtype) -> Any:
-        matrix = thinned(rows.matrix).astype(dtype, copy=False)
+        matrix = rows.matrix.astype(dtype, copy=False)
         return measured_source(matrix, matrix, kernel, n_threads)
 
     largest, dtype = 1.0, working_dtype(rows)
@@ -63,7 +62,7 @@ def tiled_kernel(
 
 
 def linear_kernel(matrix: Matrix, weights: np.ndarray, n_threads: int) -> TrainingKernel:
-    factor, centre = centred(thinned(matrix), weights)
+    factor, centre = centred(matrix, weights)
     largest = squared_norms(factor)[weights > 0].max()
     return TrainingKernel(LinearSource(factor, n_threads), largest, centre=centre)
 
@@ -91,10 +90,8 @@ def function_kernel(
         source: Any = matrix_source(gram, n_threads)
     else:
         probe = np.arange(0, n_rows, -(-n_rows // PROBE_ROWS))
-        gram, source = (
-            values(probe, probe),
-            FunctionSource(lambda _, a, b: [values(a, b)], 1, n_threads),
-        )
+        gram = values(probe, probe)
+        source = FunctionSource(lambda _, a, b: [values(a, b)], 1, n_threads)
     check_gram(gram, "The kernel")
     return TrainingKernel(source, float(np.abs(gram.diagonal()).max()))
 
@@ -113,7 +110,8 @@ def solve(
     steps = np.zeros(duals.n_problems, np.int64)
     costliest = max(duals.upper.max(), -duals.lower.min())
     rounding = 32 * unit_roundoff(FLOAT32) * kernel.largest * costliest
-    if kernel.source.factor is not None and rounding < tol and 1e-10 < kernel.largest < 1e10:
+    guided = kernel.source.factor is not None and duals.sizes.max() > WHOLE_SIZE
+    if guided and rounding < tol and 1e-10 < kernel.largest < 1e10:
         rough = kernel.source.factor.astype(FLOAT32)
         solver.guide = measured_source(
             rough, rough, Kernel(Measure.DOT), kernel.source.n_threads

@@ -53,7 +53,7 @@ class SupportPath:
         self.tol, self.max_iter = tol, max_iter
         self.full_alpha, self.empty_intercepts = empty_model(svm.duals)
         self.empty_loss = dot(svm.signs, self.full_alpha) / svm.duals.n_problems
-        self.n_usable = np.count_nonzero(family.sizes)
+        self.n_usable = int(np.count_nonzero(family.sizes))
         self.part: Any = None
         self.kernels = np.zeros(0, np.int64)
         self.tried_interior = False  # on the present candidates
@@ -79,7 +79,7 @@ class SupportPath:
 
     def focus(self, weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
         """Make candidates of the kernels in use and the likeliest others. Gives weights."""
-        n_active = np.count_nonzero(weights)
+        n_active = int(np.count_nonzero(weights))
         count = n_active + max(SPARE_CANDIDATES, n_active)
         if saddle.is_direct(self.family, self.duals):
             count = self._affordable(count)

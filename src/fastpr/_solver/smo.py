@@ -144,7 +144,7 @@ class _Wave:
                     continue
 
             before = duals.alpha.copy()
-            due = np.flatnonzero(unsolved & (spent > finisher.prices))
+            due = np.flatnonzero(unsolved & (spent > finisher.prices)).tolist()
             for problem in due:
                 stalled[problem] = finisher.run(problem, goals[problem], violations[problem])
                 spent[problem] = 0

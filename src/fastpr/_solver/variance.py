@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.groups import Groups
-from fastpr._engine.rows import Matrix, scale_columns, thinned
+from fastpr._engine.rows import Matrix, fastest_layout, scale_columns
 from fastpr._engine.statistics import column_moments
 from fastpr._solver.algebra import times
 from fastpr._solver.families import CHUNK_VALUES, Columns, Kernels, quadratic_forms
@@ -38,10 +38,10 @@ def kernel_family(
         variances = diagonals - quadratic_forms(source, kernels, everyone, shares)
     else:
         # The mean squared distance from the first row is zero just when the variance is.
-        first, products = everyone._replace(stops=np.array([1])), np.zeros((2, len(kernels), 1))
+        head, products = everyone._replace(stops=np.array([1])), np.zeros((2, len(kernels), 1))
         part = source.select(kernels, np.ones(len(kernels)))
-        part.add_product(products[0], first, np.ones(1), first)
-        part.add_product(products[1], everyone, shares, first)
+        part.add_product(products[0], head, np.ones(1), head)
+        part.add_product(products[1], everyone, shares, head)
         variances = diagonals + products[0, :, 0] - 2 * products[1, :, 0]
     varying = variances > CONSTANT * diagonals
     scales = varying / np.where(varying, variances, 1) if normalize else varying * 1.0
@@ -52,7 +52,7 @@ def column_family(
     matrix: Matrix, weights: np.ndarray, normalize: bool, n_threads: int
 ) -> tuple[Columns, np.ndarray, np.ndarray]:
     """The family on `(matrix - centre) * scales`, then those two."""
-    matrix = thinned(matrix)
+    matrix = fastest_layout(matrix)
     _, variances = column_moments(matrix, weights)
     moved, centre = centred(matrix, weights)
     varying = variances > 0

@@ -8,10 +8,12 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
-from fastpr._engine.affine import linear_scores, linear_winners
+from fastpr._engine.affine import linear_job, linear_scores, linear_winners
+from fastpr._engine.replay import Job
 from fastpr._engine.rows import Matrix, as_matrix
 from fastpr._engine.runtime import thread_count
 from fastpr._estimator import Estimator
+from fastpr._pairs import scores_from, winners
 from fastpr._solver import regression
 from fastpr._validation import check_chunk, check_targets, input_matrix
 
@@ -49,6 +51,8 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         "n_jobs": [Integral, None],
     }
     _private_state = ("_all_classes", "_summary")
+    _summary: dict[str, Any]
+    coef_: np.ndarray
 
     def __init__(
         self,
@@ -71,8 +75,6 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
     def _design(self, X: Any, first: bool, y: Any = None, sample_weight: Any = None) -> Matrix:
         if first:
             self.basis_ = self.basis
-        if not hasattr(self, "basis_"):
-            check_is_fitted(self, "coef_")
         if self.basis_ is None:
             return input_matrix(self, X, reset=first)
         if not hasattr(self.basis_, "transform"):
@@ -113,10 +115,8 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         self, design: Matrix, classes: np.ndarray, labels: np.ndarray, weights: np.ndarray
     ) -> Self:
         earlier = regression.restore(self._summary) if hasattr(self, "_summary") else None
-        if earlier is not None and design.shape[1] != self.coef_.shape[1]:
-            raise ValueError(
-                f"basis gave {design.shape[1]} columns, but {self.coef_.shape[1]} before."
-            )
+        if earlier is not None:
+            self._check_width(design)
         chunk = regression.Sample(design, labels, weights, len(classes), self.fit_intercept)
         summary = regression.summarise(earlier, chunk, thread_count(self.n_jobs))
         coef, intercept = summary.solve(float(self.alpha))
@@ -125,21 +125,36 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         self._summary, self.classes_ = vars(summary), classes
         self._all_classes = classes
         self.coef_, self.intercept_ = np.ascontiguousarray(coef), intercept
+        self._warm("_replay")
         return self
 
-    def _arguments(self, X: Any) -> tuple:
-        design = self._design(X, False)
+    def _check_width(self, design: Matrix) -> None:
         if design.shape[1] != self.coef_.shape[1]:
             raise ValueError(
                 f"basis gave {design.shape[1]} columns, but {self.coef_.shape[1]} before."
             )
+
+    def _arguments(self, X: Any) -> tuple:
+        design = self._design(X, False)
+        self._check_width(design)
         return design, self.coef_, self.intercept_, thread_count(self.n_jobs)
+
+    def _row_job(self, _dtype: np.dtype) -> Job | None:
+        return linear_job(self.coef_, self.intercept_) if self.basis_ is None else None
+
+    def _row_scores(self, X: Any) -> np.ndarray | None:
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        return self._one_row(X, self._row_job, id(self.coef_), id(self.intercept_))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The fitted indicators; with two classes, the second's less the first's."""
+        if (scores := self._row_scores(X)) is not None:
+            return scores_from(scores, len(self.classes_), "ovo")
         return linear_scores(*self._arguments(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """The class with the largest discriminant function."""
-        winners = linear_winners(*self._arguments(X))
-        return self.classes_.take(winners)
+        if (scores := self._row_scores(X)) is not None:
+            return winners(self.classes_, scores)
+        return self.classes_.take(linear_winners(*self._arguments(X)))

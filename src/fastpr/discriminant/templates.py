@@ -11,8 +11,9 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from fastpr._engine.affine import linear_scores, linear_winners
+from fastpr._engine.affine import linear_job, linear_scores, linear_winners
 from fastpr._engine.metrics import find_metric
+from fastpr._engine.replay import Job
 from fastpr._engine.rows import FLOAT64, check_rows, converted, is_sparse, scale_columns
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.statistics import Moments, class_medians, class_moments
@@ -188,12 +189,10 @@ class NearestCentroid(ClassifierMixin, Estimator):
             centroids = np.where(errors > 0, centre + errors * deviations, centroids)
         self._all_classes, self._moments = classes, tuple(moments)
         self.classes_, self.class_prior_ = classes[seen], priors / (priors.sum() or 1)
-        self.centroids_, self.within_class_std_dev_, self.deviations_ = (
-            centroids,
-            spread,
-            deviations,
-        )
+        self.centroids_, self.deviations_ = centroids, deviations
+        self.within_class_std_dev_ = spread
         self._warm("_linear")
+        self._warm("_replay")
 
     def _priors(self, totals: np.ndarray) -> np.ndarray:
         if isinstance(self.priors, str):
@@ -250,12 +249,17 @@ class NearestCentroid(ClassifierMixin, Estimator):
     def intercept_(self) -> np.ndarray:
         return self._linear_part(1)
 
+    def _row_job(self, _dtype: np.dtype) -> Job | None:
+        return linear_job(*self._linear) if self._linear else None
+
     def decision_function(self, X: Any) -> np.ndarray:
         """The discriminant functions, whose argmax `predict` always is.
 
         They are linear where `coef_` exists, and otherwise the negated distances. With two
         classes there is one value, which is positive for the second.
         """
+        if (scores := self._one_row(X, self._row_job)) is not None:
+            return scores[:, 0] if scores.size == 1 else scores
         linear, n_threads = self._linear, thread_count(self.n_jobs)
         rows = input_matrix(self, X, reset=False)
         if linear:
@@ -274,6 +278,8 @@ class NearestCentroid(ClassifierMixin, Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The class of the nearest template; the first, on a tie."""
+        if (scores := self._one_row(X, self._row_job)) is not None:
+            return winners(self.classes_, scores)
         if not self._linear:
             return winners(self.classes_, self.decision_function(X))
         rows = input_matrix(self, X, reset=False)

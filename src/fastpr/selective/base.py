@@ -81,6 +81,8 @@ class SelectiveMachine(ClassifierMixin, Estimator):
     tol: float
     max_iter: int
     n_jobs: int | None
+    support_: np.ndarray
+    intercept_: np.ndarray
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -110,10 +112,8 @@ class SelectiveMachine(ClassifierMixin, Estimator):
         self.support_ = kernels.rows[self.support_].astype(np.int32)
 
         order = slice(None) if kernels.order is None else kernels.order
-        self.kernel_weights_, self.kernel_norms_ = (
-            selection.weights[order],
-            selection.lengths[order],
-        )
+        self.kernel_weights_ = selection.weights[order]
+        self.kernel_norms_ = selection.lengths[order]
         self._kernel_names, self._modality_names = kernels.kernel_names, kernels.modality_names
         self._owners = kernels.owners
         self.objective_, self.duality_gap_ = selection.objective, selection.gap

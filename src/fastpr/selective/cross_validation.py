@@ -72,7 +72,8 @@ def _fit_fold(machine: Any, search: _Search, split: tuple) -> tuple[np.ndarray, 
     X_test, y_test = _safe_split(machine, X, y, test, train)
     extra = {} if weights is None else {"sample_weight": weights[test]}
     own_weights = None if weights is None else weights[train]
-    problem = Problem(machine, *_safe_split(machine, X, y, train), own_weights)
+    X_train, y_train = _safe_split(machine, X, y, train)
+    problem = Problem(machine, X_train, y_train, own_weights)
     scores, short = np.empty(len(mus)), []
     kept: list = [None] * len(mus)
     for position, model, solution in walk(problem, mus, Cs, search.stop_if_ended):

@@ -27,16 +27,8 @@ PROBE_ROWS = 2000  # on which a user's kernel is checked
 # For these, exp(-gamma * distance) is positive semidefinite on any data.
 SAFE_DISTANCES = (
     *("euclidean", "l2", "minkowski", "sqeuclidean", "seuclidean", "mahalanobis"),
-    *(
-        "manhattan",
-        "l1",
-        "cityblock",
-        "hamming",
-        "jaccard",
-        "cosine",
-        "correlation",
-        "haversine",
-    ),
+    *("manhattan", "l1", "cityblock", "hamming", "jaccard"),
+    *("cosine", "correlation", "haversine"),
 )
 
 
@@ -71,10 +63,8 @@ class CustomTerm:
     def add(self, out: np.ndarray, read: tuple, rows: slice, coef: Any, n_threads: int) -> None:
         view, (values, present) = View(**self.view), read
         out[~present[rows]] += self.missing_row @ coef
-        having, step = (
-            present[rows].nonzero()[0],
-            max(1, BAND_VALUES // max(1, self.references.shape[0])),
-        )
+        having = present[rows].nonzero()[0]
+        step = max(1, BAND_VALUES // max(1, self.references.shape[0]))
         for start in range(0, len(having) * (self.references.shape[0] > 0), step):
             band = having[start : start + step]
             with naming(view.name):
@@ -216,10 +206,8 @@ class CustomKernels:
     def _study(self, spare_bytes: float) -> float:
         """Check the user's values, set the widths and clip. Returns the memory that is kept."""
         view, size = self.view, len(self.shares)
-        everyone, clipped = (
-            np.arange(size),
-            view.is_distance and view.kind not in SAFE_DISTANCES,
-        )
+        everyone = np.arange(size)
+        clipped = view.is_distance and view.kind not in SAFE_DISTANCES
         if clipped:
             require_memory(40 * size**2, f"the eigenvalues of the modality {view.name!r}")
         if not view.is_native and (clipped or 8 * size**2 <= spare_bytes):
@@ -282,7 +270,7 @@ def _reference_positions(table: Table, recipe: Recipe, rows: np.ndarray) -> np.n
         for i, name in enumerate(table.column_names(recipe.columns))
         if isinstance(name, str)
     }
-    positions = {**{i: i for i in range(len(recipe.columns))}, **names}
+    positions: dict = {**{i: i for i in range(len(recipe.columns))}, **names}
     for value in ids:
         if value not in positions:
             raise ValueError(

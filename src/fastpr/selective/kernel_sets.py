@@ -138,11 +138,8 @@ class ModalitySet:
     def __init__(self, estimator: Any, table: Table, weights: np.ndarray, n_threads: int):
         if not estimator.modalities:
             raise ValueError("modalities is empty.")
-        self.rows, self.modality_names, recipes = (
-            weights.nonzero()[0],
-            list(estimator.modalities),
-            [],
-        )
+        self.rows, self.modality_names = weights.nonzero()[0], list(estimator.modalities)
+        recipes = []
         for owner, (name, given) in enumerate(estimator.modalities.items()):
             modality = given if isinstance(given, Modality) else Modality(given)
             with naming(name):

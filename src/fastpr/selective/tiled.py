@@ -68,7 +68,7 @@ class TiledTerm:
         self, out: np.ndarray, values: np.ndarray, rows: slice, coef: Any, n_threads: int
     ) -> None:
         source = measured_source(self.support, values[rows], Bank(*self.bank), n_threads)
-        source.select(np.arange(len(self.weights)), self.weights).add_combinations(out, coef)
+        source.select(np.arange(len(self.weights)), self.weights).plan_combinations(out, coef)()
 
 
 class TiledKernels:
