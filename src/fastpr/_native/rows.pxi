@@ -49,7 +49,7 @@ cdef class Normalising(RowPass):
 
     cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t i, n, first, last, width = self.rows.n_columns
-        cdef const real* values = &self.rows.values[0]
+        cdef const real* values = &self.rows.values[0] if self.rows.values.shape[0] else NULL
         cdef double factor
         i = start
         while i < stop:
@@ -135,5 +135,5 @@ cdef void find_magnitudes(const real* values, Py_ssize_t count, double* out) noe
 def magnitudes(const real[::1] values):
     """The same for one small band."""
     cdef double out[2]
-    find_magnitudes(&values[0], values.shape[0], out)
+    find_magnitudes(&values[0] if values.shape[0] else NULL, values.shape[0], out)
     return out[0], out[1]

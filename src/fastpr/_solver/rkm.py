@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastpr._solver.algebra import times
+from fastpr._solver.algebra import dot, times
 from fastpr._solver.families import Family
 from fastpr._solver.weighted import MAX_VALUES, Point, Selection, WeightedSvm
 
@@ -37,11 +37,15 @@ def _leap(
     """Alternate on the model. Gives the weights reached, and the next update."""
     start = point.weights
     roots = np.sqrt(np.maximum(point.norms, 1e-300))
-    weights, ahead = start, _updated(point.lengths, mu)
+    weights, ahead, stride = start, _updated(point.lengths, mu), 0 * start
     for step in range(MAX_MODEL_STEPS):
         shift = np.log(ahead / start)
         if step and (np.abs(shift).max() > radius or _distance(ahead, weights) < tol / 20):
             break
+        # Alternation does not turn back, so a model that does has been stretched too far.
+        if step and dot(np.log(ahead / weights), stride) < 0:
+            break
+        stride = np.log(ahead / weights)
         # The root of a norm is linear in alpha at rank 1, and nearly so at higher ranks.
         fall = times(curvature, times(curvature, start * shift, True)) / roots
         weights, ahead = ahead, _updated(ahead * (roots - fall), mu)
