@@ -267,3 +267,15 @@ def test_weighted_minkowski_and_additive_chi2():
     assert_allclose(pairwise_distances(rows, metric="minkowski", p=3, w=w), expected)
     expected = sklearn_pairwise.additive_chi2_kernel(rows)
     assert_allclose(pairwise_kernels(rows, metric="additive_chi2"), expected)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "cosine"])
+def test_repeated_small_calls_equal_the_general_path(metric, dtype):
+    rng, results = np.random.default_rng(0), []
+    for scale in (1, 3, 1e-30, 1e30, 1):
+        a, b = (rng.integers(0, 4, (n, 7)).astype(dtype) * dtype(scale) for n in (9, 3))
+        results.append((a, b, pairwise_distances(a, b, metric), knn(a, b, 4, metric=metric)))
+    for a, b, distances, found in results:
+        assert_array_equal(distances, pairwise_distances(a, b, metric, n_jobs=1), strict=True)
+        assert_array_equal(found, knn(a, b, 4, metric=metric, n_jobs=1))

@@ -13,6 +13,7 @@ from references import (
     standardised,
 )
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
@@ -294,3 +295,32 @@ def test_max_modalities(limit):
 def test_iteration_limit_warns(kind):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         kind(GROUPS, mu=3, max_iter=1).fit(WINE, WINE_Y)
+
+
+@pytest.mark.parametrize("cache_size", [200, 1e-3])
+def test_doubling_widths_and_stored_sums_equal_ready_kernels(cache_size):
+    """Such widths are computed by squaring, and a deep modality's distances are stored."""
+    rng = np.random.default_rng(0)
+    rows, labels = rng.normal(size=(70, 80)), np.arange(70) % 3
+    rows[:, :40] += labels[:, None] / 2
+    gammas = [*(2.0 ** np.arange(-9, 1)), 0.003, 0.012, 0.006, 64.0]
+    parts = {"a": slice(0, 40), "b": slice(40, 80)}
+    squares = [
+        cdist(*[standardised(rows[:, part])] * 2, "sqeuclidean") for part in parts.values()
+    ]
+    stack = np.dstack([np.exp(-gamma * square) for square in squares for gamma in gammas])
+    modalities = {name: Modality(part, gamma=gammas) for name, part in parts.items()}
+    ours = RKM(modalities, tol=1e-9, cache_size=cache_size).fit(rows, labels)
+    ready = RKM("precomputed", tol=1e-9).fit(stack, labels)
+    assert_allclose(ours.kernel_weights_, ready.kernel_weights_, rtol=1e-6)
+    assert_allclose(ours.decision_function(rows), ready.decision_function(stack), atol=1e-6)
+
+
+def test_rkm_converges_where_its_local_model_would_cycle():
+    rng = np.random.default_rng(0)
+    labels = np.arange(80) % 2
+    for mu in np.geomspace(30, 1000, 12):
+        rows = rng.normal(size=(80, 100))
+        rows[:, :10] += 0.5 * labels[:, None]
+        modalities = {j: slice(j, j + 10) for j in range(0, 100, 10)}
+        assert RKM(modalities, mu=mu, C=0.3 * mu).fit(rows, labels).n_iter_ < 100

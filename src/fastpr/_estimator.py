@@ -31,7 +31,7 @@ class Estimator(BaseEstimator):
         return Replay()
 
     def _one_row(self, X: Any, prepare: Callable, *key: Any) -> Any:
-        """What `Replay.run` gives, if `X` is one plain row that needs no check of names."""
+        """Replays `prepare(X.dtype, *key)`, if `X` is one row that needs no check of names."""
         state = self.__dict__
         if (
             type(X) is np.ndarray
@@ -39,7 +39,7 @@ class Estimator(BaseEstimator):
             and X.dtype.kind in "biuf"
             and "feature_names_in_" not in state
         ):
-            return self._replay.run(X, prepare, key)
+            return self._replay.run((X,), prepare, X.dtype, *key)
         return None
 
     def _warm(self, name: str) -> None:

@@ -11,6 +11,7 @@ from fastpr._engine.output import check_out, deliver
 from fastpr._engine.rows import check_pair
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.search import check_k, make_index
+from fastpr._engine.small import small_distances, small_knn
 
 
 def pairwise_distances(
@@ -48,6 +49,9 @@ def pairwise_distances(
         float32 if both inputs are, else float64. The relative error is below 1e-4 and 1e-10
         respectively, however close the rows and however far from the origin.
     """
+    plain = out is None and n_jobs is None and not params
+    if plain and (distances := small_distances(X, Y, metric)) is not None:
+        return distances
     if metric in ("inner_product", "precomputed"):
         raise ValueError(f"The metric {metric!r} is only for finding neighbours.")
     if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
@@ -93,6 +97,8 @@ def knn(
     indices : ndarray of shape (n_queries, k)
         Rows of `X`, ordered by float64 distance and then by index.
     """
+    if n_jobs is None and not params and (found := small_knn(X, queries, k, metric)):
+        return found
     n_threads = thread_count(n_jobs)
     rows, checked = check_pair(X, queries, n_threads, "queries")
     check_k(k, rows.matrix.shape[0], skip_self=queries is None)

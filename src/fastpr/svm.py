@@ -18,10 +18,10 @@ from fastpr._engine.bank import named_kernel
 from fastpr._engine.opaque import call_pairwise
 from fastpr._engine.replay import Job, summing_job
 from fastpr._engine.rows import (
-    FLOAT32,
     FLOAT64,
     alike,
     fastest_layout,
+    float_type,
     is_sparse,
     working_dtype,
 )
@@ -319,12 +319,12 @@ class SVC(ClassifierMixin, Estimator):
         source = measured_source(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
         return source.plan_combinations(out, self._pair_coef)
 
-    def _row_job(self, dtype: np.dtype) -> Job | None:
+    def _row_job(self, dtype: np.dtype, _key: tuple) -> Job | None:
         if self.kernel == "linear":
             return linear_job(self._coef, self.intercept_)
         if is_sparse(self.support_vectors_) or self.support_vectors_.size == 0:
             return None
-        dtype = FLOAT32 if self._float32 and dtype.type is np.float32 else FLOAT64
+        dtype = float_type(dtype) if self._float32 else FLOAT64
         row, sums = (
             np.zeros((1, self.n_features_in_), dtype),
             np.zeros((1, len(self.intercept_))),

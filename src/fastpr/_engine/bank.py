@@ -6,6 +6,7 @@ modality's sum, so several widths share one pass over the columns.
 
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class Form(IntEnum):
     POWER = 3
     TANH = 4
     ARC = 5
+    RUNG = 6
 
 
 class Kernel(NamedTuple):
@@ -75,6 +77,7 @@ class Bank(NamedTuple):
     shapes: np.ndarray  # gamma, coef0, degree
 
 
+RUNGS = {2.0**rung: rung for rung in range(1, 7)}  # each doubles the rounding error
 _BOUNDS = np.array([0, 1])
 
 
@@ -96,7 +99,9 @@ def build_bank(kernels: Sequence[Kernel], columns: Sequence[np.ndarray]) -> Bank
         i == 0 or columns[i] is not columns[i - 1] or kernel[0] != kernels[i - 1][0]
         for i, kernel in enumerate(kernels)
     ]
-    table = np.array(kernels, np.float64)
+    table = np.fromiter(chain.from_iterable(kernels), np.float64).reshape(len(kernels), -1)
+    if not all(opens):
+        _form_ladders(table, opens)
     distinct = [used for used, new in zip(columns, opens, strict=True) if new]
     return Bank(
         table[opens, 0].astype(np.int64),
@@ -106,3 +111,17 @@ def build_bank(kernels: Sequence[Kernel], columns: Sequence[np.ndarray]) -> Bank
         table[:, 1].astype(np.int64),
         np.ascontiguousarray(table[:, 2:]),
     )
+
+
+def _form_ladders(table: np.ndarray, opens: list[bool]) -> None:
+    """Where a modality's gamma goes on doubling, make its decaying kernels powers of one."""
+    forms, gammas, rungs = (table[:, column].tolist() for column in (1, 2, 4))
+    decays, foot = (table[:, 1] == Form.DECAY).tolist(), 0
+    for i, new in enumerate(opens):
+        rung = RUNGS.get(gammas[i] / gammas[foot]) if gammas[foot] else None
+        if new or not rung or not (decays[i] and decays[foot]):
+            foot = i
+        else:
+            forms[foot] = forms[i] = Form.RUNG
+            gammas[i], rungs[foot], rungs[i] = gammas[foot], 0, rung
+    table[:, 1], table[:, 2], table[:, 4] = forms, gammas, rungs

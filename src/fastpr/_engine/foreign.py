@@ -32,7 +32,7 @@ class Foreign:
     def build(self, k: int, n_threads: int) -> None:
         pass
 
-    def row_job(self, dtype: np.dtype, k: int, n_threads: int) -> None:
+    def nearest_job(self, queries: np.ndarray, k: int, n_threads: int) -> None:
         return None
 
     def _check_given(self, distances: Matrix) -> None:

@@ -14,13 +14,13 @@ from fastpr._engine.memory import require_memory
 from fastpr._engine.metrics import Metric, Prepared
 from fastpr._engine.planning import choose_method
 from fastpr._engine.replay import Job
-from fastpr._engine.rows import FLOAT32, FLOAT64, Checked, is_sparse, result_dtype
+from fastpr._engine.rows import FLOAT32, Checked, result_dtype
 from fastpr._engine.runtime import core_for
 
 SHARD_ROWS = 4096  # fewer than this are not worth a thread and a merge
 BATCH_QUERIES = 2**18  # which bounds the memory for their prepared copies
 STRIP_TILES = 8
-ROW_JOB_VALUES = 2**17  # a longer scan is worth setting up anew, for all threads
+JOB_VALUES = 2**17  # a longer scan is worth setting up anew, for all threads
 
 
 class Index:
@@ -54,34 +54,33 @@ class Index:
         with np.errstate(over="ignore"):
             return distances.astype(dtype, copy=False), indices
 
-    def row_job(self, dtype: np.dtype, k: int, n_threads: int) -> Job | None:
-        """For one query's k nearest rows, under a metric that reads queries as they are."""
-        if type(self.metric) is not Metric or is_sparse(self.rows.matrix):
-            return None
-        dtype = FLOAT32 if dtype.type is np.float32 else FLOAT64
-        query = Checked(np.zeros((1, self.rows.matrix.shape[1]), dtype), 1, 1)
+    def nearest_job(
+        self, queries: np.ndarray, k: int, n_threads: int, rows_change: bool = False
+    ) -> Job | None:
+        """`nearest` for whatever `queries` will hold, if the metric reads rows as they are."""
+        rows, table = self.rows.matrix, Checked(queries, 1, 1)
         layout, dtype = (
-            layout_for(self.metric, self.rows, query),
-            result_dtype(self.rows, query),
+            layout_for(self.metric, self.rows, table),
+            result_dtype(self.rows, table),
         )
-        built, comparison = next(self._comparisons(query, n_threads))
-        method = self._filter(built, 1, k, n_threads)
+        if type(self.metric) is not Metric or layout != (dtype, False, 1):
+            return None
+        built, comparison = next(self._comparisons(table, n_threads))
+        method = None if rows_change else self._filter(built, len(queries), k, n_threads)
         if not isinstance(method, tree.Tree):
             method = None
-        long_scan = method is None and self.rows.matrix.size > ROW_JOB_VALUES
-        if long_scan or layout.scale != 1 or layout.dtype != dtype:
-            return None
-        distances, indices = np.empty((1, 1, k)), np.empty((1, 1, k), np.int64)
+            if rows.size > JOB_VALUES:
+                return None
+        shape = (1, len(queries), k)
+        distances, indices = np.empty(shape), np.empty(shape, np.int64)
         collector = self._core(method, comparison).Nearest(distances, indices, 2**62)
-        search = self._plan(
-            method, comparison, collector, False, whole(len(self.rows.matrix)), k, 1
-        )
+        search = self._plan(method, comparison, collector, False, whole(len(rows)), k, 1)
 
         def run() -> tuple[np.ndarray, np.ndarray]:
             search()
             return distances[0].astype(dtype), indices[0].copy()
 
-        return Job(comparison.right.proxy, run)
+        return Job((comparison.right.proxy, rows)[: 1 + rows_change], run)
 
     def within(
         self, queries: Checked | None, radii: np.ndarray, n_threads: int

@@ -1,4 +1,4 @@
-"""The short path for one dense row, where setting up would cost more than the arithmetic."""
+"""The short path for small dense input, where setting up costs more than the arithmetic."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,39 +12,39 @@ _LOW, _HIGH = FLOAT32_RANGE
 
 
 class Job(NamedTuple):
-    """Work that is set up for whatever `row` will hold."""
+    """Work that is set up for whatever the `inputs` will hold."""
 
-    row: np.ndarray
+    inputs: tuple[np.ndarray, ...]
     run: Callable[[], Any]
 
 
 class Replay:
-    """Keeps the last job, and runs it again on each new row."""
+    """Keeps the last job, and runs it again on each new input."""
 
     def __init__(self) -> None:
         self._idle: list[tuple] = []
 
-    def run(self, X: np.ndarray, prepare: Callable[[np.dtype], Job | None], key: Any) -> Any:
-        """The result of the job that `prepare` makes; it is made anew when `key` changes.
+    def run(self, tables: tuple, prepare: Callable[..., Job | None], *key: Any) -> Any:
+        """The result of the job `prepare(*key)`, which is made anew when `key` changes.
 
-        None sends the caller down the general path, as does any unusual value in the row.
+        None sends the caller down the general path, as does any unusual value in the tables.
         """
-        key = (X.dtype, key)
         try:
             entry = self._idle.pop()  # which is atomic, so no two threads share a job
         except IndexError:
             entry = (None,)
         if entry[0] != key:
-            job = prepare(X.dtype)
-            values = job and job.row[0]
-            entry = (key, job, values, job and core_for(job.row.dtype).magnitudes)
-        _, job, values, magnitudes = entry
-        result = None
-        if job:
-            values[...] = X
+            job = prepare(*key)
+            inputs = job.inputs if job else ()
+            slots = [(a, a.reshape(-1), core_for(a.dtype).magnitudes) for a in inputs]
+            entry = (key, list(enumerate(slots)), job)
+        _, slots, job = entry
+        for position, (array, values, magnitudes) in slots:
+            array[...] = tables[position]
             smallest, largest = magnitudes(values)
-            if smallest >= _LOW and largest <= _HIGH:
-                result = job.run()
+            if not (smallest >= _LOW and largest <= _HIGH):
+                job = None
+        result = job and job.run()
         self._idle.append(entry)
         return result
 
@@ -59,4 +59,4 @@ def summing_job(row: np.ndarray, sums: np.ndarray, add: Callable, offsets: np.nd
         np.add(flat, offsets, flat)
         return sums.copy() if magnitudes(flat)[1] >= 0 else None
 
-    return Job(row, run)
+    return Job((row,), run)

@@ -55,6 +55,10 @@ def check_rows(table: Any, name: str = "X", n_threads: int = 1) -> Checked:
     return Checked(matrix, smallest, largest)
 
 
+def float_type(dtype: np.dtype) -> np.dtype:
+    return FLOAT32 if dtype.type is np.float32 else FLOAT64
+
+
 def as_matrix(table: Any, name: str = "X") -> Matrix:
     """All of `check_rows` but the pass that looks for NaN and infinity."""
     refuse_masked(table, name)
@@ -69,7 +73,7 @@ def as_matrix(table: Any, name: str = "X") -> Matrix:
         raise ValueError(f"{name} has no {missing}: its shape is {table.shape}.")
     if table.dtype.kind not in "biufO":
         raise ValueError(f"{name} must hold real numbers, but has dtype {table.dtype}.")
-    dtype = FLOAT32 if table.dtype.type is np.float32 else FLOAT64
+    dtype = float_type(table.dtype)
     try:
         return to_csr(table, dtype) if is_sparse(table) else to_dense(table, dtype)
     except (TypeError, ValueError) as error:

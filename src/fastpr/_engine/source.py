@@ -24,7 +24,6 @@ MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
 SPARSE_COST = 3
-LOOKUP_COST = 16
 MEASURE_COSTS = {Measure.CHI_SQUARED: 10.0, Measure.MINKOWSKI: 10.0}
 PARALLEL_COST = 1e6  # below this, waking a second thread gains nothing
 
@@ -64,7 +63,7 @@ class Source:
     @property
     def unit_diagonals(self) -> np.ndarray:
         """By kernel of the bank, whether it is known to be 1 between a row and itself."""
-        return self.bank.forms == Form.DECAY
+        return (self.bank.forms == Form.DECAY) | (self.bank.forms == Form.RUNG)
 
     def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
         """The same rows under other kernels of the bank, which must be in its order."""
@@ -250,58 +249,6 @@ def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         )
 
     return narrowed(left, places[: left.nnz]), narrowed(right, places[left.nnz :])
-
-
-def tabulated(source: Any, rows: np.ndarray, n_rows: int) -> Source:
-    """The source's values among some of its rows, stored in their order."""
-    values = source.blocks(Groups(rows, _FIRST, _FIRST + len(rows)))[0]
-    positions = np.zeros(n_rows, np.int64)
-    positions[rows] = np.arange(len(rows))
-    starts = positions[:, None] * len(rows)
-    return table_source(values, starts, 0 * positions, positions, source.n_threads)
-
-
-def table_source(
-    values: np.ndarray,
-    starts: np.ndarray,
-    segments: np.ndarray,
-    positions: np.ndarray,
-    n_threads: int,
-    bank: Bank | None = None,
-    spacing: int = 0,
-) -> Source:
-    """Stored values: pair (i, j) is at `starts[i, segments[j]] + positions[j]`.
-
-    The bank's modalities, of one column each, are `spacing` apart.
-    """
-    core = core_for(values.dtype)
-    bank = bank or single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
-    return Source(
-        native=core.Table(core.Recipe(*bank), values, starts, segments, positions, spacing),
-        bank=bank,
-        dtype=values.dtype,
-        shape=(len(starts), len(positions)),
-        lane_bytes=24,
-        cost=LOOKUP_COST,
-        n_threads=n_threads,
-        kernels=_FIRST,
-        weights=_ONE,
-        column_cost=LOOKUP_COST,
-    )
-
-
-def matrix_source(matrix: np.ndarray, n_threads: int) -> Source:
-    """The values of a C-ordered matrix."""
-    return stack_source(matrix[None], None, n_threads)
-
-
-def stack_source(stack: np.ndarray, bank: Bank | None, n_threads: int) -> Source:
-    """Modality m is `stack[m]`. Some order of the three axes must be C's."""
-    spacing, row_step, column_step = (stride // stack.itemsize for stride in stack.strides)
-    starts = np.arange(stack.shape[1])[:, None] * row_step
-    positions = np.arange(stack.shape[2]) * column_step
-    values = stack.ravel("K")
-    return table_source(values, starts, 0 * positions, positions, n_threads, bank, spacing)
 
 
 def unit_roundoff(dtype: np.dtype) -> float:

@@ -24,3 +24,4 @@ cdef enum Form:
     POWER  # (gamma * x + coef0) ** degree
     TANH  # tanh(gamma * x + coef0)
     ARC  # the angle whose squared chord is x
+    RUNG  # DECAY, squared `degree` times

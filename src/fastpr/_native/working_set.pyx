@@ -1,7 +1,8 @@
 """Passes over all variables of a batch of SVM duals; `offsets` delimits the problems."""
 
+cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 from fastpr._native.pool cimport Worker, run_tasks
 from fastpr._native.ranking cimport Entry, move_smallest_first
@@ -36,10 +37,24 @@ cdef inline double unless(bint blocked, double value) noexcept nogil:
     return value + penalty[blocked]
 
 
+cdef inline double scrambled(uint32_t number, uint32_t seed) noexcept nogil:
+    """A number in [0, 1) that looks random."""
+    number = (number + seed * 0x632BE5ABU) * 0x9E3779B1U
+    return <uint32_t>((number ^ number >> 15) * 0x85EBCA6BU) / 4294967296.0
+
+
+cdef inline double drawn(double key, double least, double bar, double lot) noexcept nogil:
+    """Puts the least key first, then those below `bar` by lot, then the others in order."""
+    return max(key - bar, 0.0) - (key < bar) * (1 + lot) - (key <= least)
+
+
+@cython.final
 cdef class Variables:
     cdef const double[::1] alpha, gradient, lower, upper
     cdef const int64_t[::1] offsets, sizes
     cdef uint8_t[::1] ages
+    cdef const double[:, ::1] levels
+    cdef uint32_t seed
 
     def __init__(self, alpha, gradient, lower, upper, offsets):
         self.alpha, self.gradient, self.lower, self.upper = alpha, gradient, lower, upper
@@ -50,6 +65,9 @@ cdef class Variables:
 
     cdef inline double fall_key(self, Py_ssize_t i) noexcept nogil:
         return unless(self.alpha[i] <= self.lower[i], self.gradient[i])
+
+    cdef inline bint is_free(self, Py_ssize_t i) noexcept nogil:
+        return (self.lower[i] < self.alpha[i]) & (self.alpha[i] < self.upper[i])
 
     def survey(self, double[:, ::1] out):
         """By problem: the highest gradient that can rise, the lowest that can fall, and the
@@ -63,18 +81,20 @@ cdef class Variables:
                 rise, fall, total, n_free = INFINITY, INFINITY, 0, 0
                 for i in range(self.offsets[problem], self.offsets[problem + 1]):
                     rise, fall = min(rise, self.rise_key(i)), min(fall, self.fall_key(i))
-                    free = (self.lower[i] < self.alpha[i]) & (self.alpha[i] < self.upper[i])
+                    free = self.is_free(i)
                     total += free * self.gradient[i]
                     n_free += free
                 out[0, problem], out[1, problem] = -rise, fall
                 out[2, problem] = total / n_free if n_free else (fall - rise) / 2
 
-    def choose(self, const int64_t[::1] sizes, ages, int n_threads):
-        """Pick up to `sizes` variables of each problem.
+    def choose(self, const int64_t[::1] sizes, ages, levels, seed, int n_threads):
+        """Pick up to `sizes` variables of each problem: the worst pair, and a sample of the
+        other violators. The very worst are alike, so they would only swing the boundary.
 
         `ages` counts the rounds for which each has been picked in a row; 0 means not now.
+        `levels` is from `survey`.
         """
-        self.sizes, self.ages = sizes, ages
+        self.sizes, self.ages, self.levels, self.seed = sizes, ages, levels, seed
         cdef Py_ssize_t problem, largest = 0
         for problem in range(sizes.shape[0]):
             largest = max(largest, sizes[problem])
@@ -96,9 +116,11 @@ cdef class Variables:
             return
         # The youngest free variables stay, which stops the rounds from zigzagging.
         cdef Top kept = Top(scratch, size // 2, 0, INFINITY)
+        cdef Py_ssize_t n_free = 0
         for i in range(start, stop):
+            n_free += self.is_free(i)
             if ages[i]:
-                if self.lower[i] < self.alpha[i] < self.upper[i]:
+                if self.is_free(i):
                     offer(&kept, ages[i], i)
                 ages[i] = 0
         trim(&kept)
@@ -106,10 +128,20 @@ cdef class Variables:
             ages[kept.entries[i].index] = <uint8_t>min(kept.entries[i].key + 1, 255.0)
         cdef Top risers = Top(scratch + room, (size - kept.count) // 2, 0, INFINITY)
         cdef Top fallers = Top(scratch + 2 * room, risers.k, 0, INFINITY)
+        # Sampling suits rows that only have to change bounds. The more that are free and must
+        # be fine-tuned, the more the size of a violation counts.
+        cdef double share = min(1.0, 0.5 * n_free / size) ** 2, middle = self.levels[2, problem]
+        cdef double highest = self.levels[0, problem], lowest = self.levels[1, problem]
+        cdef double high = middle + share * (highest - middle)
+        cdef double low = middle + share * (lowest - middle)
+        cdef double rise, fall, lot
         for i in range(start, stop):
             if not ages[i]:
-                offer(&risers, self.rise_key(i), i)
-                offer(&fallers, self.fall_key(i), i)
+                lot = scrambled(i - start, self.seed)
+                rise = drawn(self.rise_key(i), -highest, -high, lot)
+                fall = drawn(self.fall_key(i), lowest, low, lot)
+                offer(&risers, rise, i)
+                offer(&fallers, fall, i)
         trim(&risers)
         trim(&fallers)
         for i in range(risers.count):

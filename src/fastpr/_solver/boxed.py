@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastpr._engine.source import matrix_source
+from fastpr._engine.tables import matrix_source
 from fastpr._solver.duals import Duals
 from fastpr._solver.smo import Solver
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.groups import Groups, offsets_of
-from fastpr._engine.source import table_source
+from fastpr._engine.tables import table_source
 from fastpr._solver.duals import Duals
 
 # Below this cost, on 64-byte vectors, computing a value beats fetching it from memory.

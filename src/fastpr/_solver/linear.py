@@ -8,14 +8,17 @@ from fastpr._engine.groups import Groups
 from fastpr._engine.rows import (
     FLOAT64,
     Matrix,
+    converted,
     is_sparse,
     native_rows,
     stored_values,
     to_csr,
 )
 from fastpr._engine.source import PARALLEL_COST, measured_source
+from fastpr._engine.statistics import column_moments
 
 MAX_WEIGHTS = 2**22  # held at once, when there are many problems and many columns
+FAR = 100  # variances, for a squared mean
 
 
 class LinearSource:
@@ -55,20 +58,17 @@ class LinearSource:
 
 
 def centred(matrix: Matrix, weights: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """A float64 copy without the offsets that would swamp its products, and those offsets.
+    """In float64, without the offsets that would swamp its products, and those offsets.
 
-    Of a sparse matrix only the columns that are mostly filled are moved. The others have
-    no offset beyond their own spread.
+    Of a sparse matrix only the columns that are far from zero, and so nearly full, are moved.
     """
-    shares = weights / weights.sum()
     if not is_sparse(matrix):
-        centre = np.einsum("i,ij->j", shares, matrix)
+        centre = np.einsum("i,ij->j", weights / weights.sum(), matrix)
         return matrix - centre, centre
-    matrix = to_csr(matrix, FLOAT64)
-    entry_shares = shares.repeat(np.diff(matrix.indptr))
-    filled = np.bincount(matrix.indices, entry_shares, matrix.shape[1]) > 0.9
-    centre = np.where(filled, shares @ matrix, 0)
-    if filled.any():
+    matrix = converted(matrix, FLOAT64, True)
+    means, variances = column_moments(matrix, weights)
+    centre = means * (means**2 > FAR * variances)
+    if centre.any():
         ones = to_csr(np.ones((matrix.shape[0], 1)), FLOAT64)
         matrix = to_csr(matrix - ones @ to_csr(centre[None], FLOAT64), FLOAT64)
     return matrix, centre

@@ -181,8 +181,12 @@ class Sample:
         (n_rows, width), everything = self.rows.shape, slice(None)
         targets, total = self._targets(everything, target_means), float(pooled.totals[0])
         if is_sparse(self.rows):
-            coef, converged = self._iterate(targets, means, alpha)
-            if converged or min(n_rows, width) * width > MAX_DENSE:
+            order, limit = min(n_rows, width), min(10 * min(n_rows, width), 20_000)
+            only_way = order * width > MAX_DENSE
+            if not only_way:  # so give up at about the cost of the direct route
+                limit = min(limit, order**2 * width // (100 * (self.rows.size + width)))
+            coef, converged = self._iterate(targets, means, alpha, limit + 200)
+            if converged or only_way:
                 if not converged:
                     message = "The sparse design is too ill-conditioned to solve; raise alpha."
                     warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -192,11 +196,14 @@ class Sample:
         root = Root(self._band(everything, means), targets, total, means, target_means)
         return root.solve(alpha, np.sqrt(self.weights / total) if self.centre else None)
 
-    def _iterate(self, targets: np.ndarray, means: np.ndarray, alpha: float) -> tuple:
+    def _iterate(
+        self, targets: np.ndarray, means: np.ndarray, alpha: float, limit: int
+    ) -> tuple:
         """LSQR, which starts at zero and so ends at the solution of least norm."""
         rows, shift = centred(self.rows, self.weights) if self.centre else (self.rows, 0)
         roots, rest = np.sqrt(self.weights), means - shift
-        rows = scale_rows(converted(rows, FLOAT64, True), roots)
+        rows = converted(rows, FLOAT64, True)
+        rows = rows if np.all(roots == 1) else scale_rows(rows, roots)
         columns = rows.T
         operator = LinearOperator(
             rows.shape,
@@ -204,11 +211,12 @@ class Sample:
             rmatvec=lambda u: columns @ u - rest * (roots * u).sum(),
             dtype=FLOAT64,
         )
-        limit = min(10 * min(rows.shape), 20_000) + 100
-        fits = [lsqr(operator, b, np.sqrt(alpha), 1e-14, 1e-14, 1e10, limit) for b in targets.T]
-        return np.array([fit[0] for fit in fits]), all(
-            fit[1] in (0, 1, 2, 4, 5) for fit in fits
-        )
+        # Centred indicators sum to zero, and so do their coefficients.
+        sides = targets.T[:-1] if self.centre else targets.T
+        fits = [lsqr(operator, b, np.sqrt(alpha), 1e-14, 1e-14, 1e10, limit) for b in sides]
+        coef = [fit[0] for fit in fits]
+        converged = all(fit[1] in (0, 1, 2, 4, 5) for fit in fits)
+        return np.array([*coef, -sum(coef)] if self.centre else coef), converged
 
 
 def summarise(earlier: Root | Sample | None, chunk: Sample, n_threads: int) -> Root | Sample:
@@ -222,13 +230,14 @@ def summarise(earlier: Root | Sample | None, chunk: Sample, n_threads: int) -> R
             if any(map(is_sparse, parts))
             else np.vstack(parts)
         )
-        labels, weights = (
-            np.append(earlier.labels, chunk.labels),
-            np.append(earlier.weights, chunk.weights),
-        )
+        labels = np.append(earlier.labels, chunk.labels)
+        weights = np.append(earlier.weights, chunk.weights)
         chunk = replace(chunk, rows=rows, labels=labels, weights=weights)
     n_rows, width = chunk.rows.shape
-    if n_rows > width and width**2 <= max(50 * chunk.rows.size, 2**18):
+    # Iterating costs a run over the stored values for each class but one.
+    if n_rows > width and width**2 <= max(
+        min(2 * chunk.n_classes, 50) * chunk.rows.size, 2**18
+    ):
         return chunk.root(n_threads)
     kept = chunk.weights.nonzero()[0]
     if len(kept) < n_rows:

@@ -16,6 +16,7 @@ from fastpr._solver.weighted import MAX_VALUES, Point, Selection, WeightedSvm
 RADIUS = 0.4  # the first limit on the change of any log(r) in one leap
 MODEL_ERROR = 0.03  # that is aimed at, in log(r)
 MAX_MODEL_STEPS = 200
+MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
 SMO_SHARE = 0.01  # of the weights' relative change
 
 
@@ -63,8 +64,8 @@ def fit_rkm(
     duals, kernels = svm.duals, family.sizes.nonzero()[0]
     duals.alpha[:], duals.ridge = 0, 0.0
     part = family.focus(kernels, duals, svm.cache_bytes, None)
-    point = svm.solve(part, np.ones(len(kernels)), 1e-2)
-    radius, accuracy = RADIUS, 1.0
+    radius, accuracy = RADIUS, tol if len(kernels) > MANY_KERNELS else 1.0
+    point = svm.solve(part, np.ones(len(kernels)), SMO_SHARE * accuracy)
     for n_iter in range(1, max_iter + 1):
         plain = _updated(point.lengths, mu)
         change = float(np.abs(plain / point.weights - 1).max())

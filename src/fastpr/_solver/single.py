@@ -18,7 +18,8 @@ from fastpr._engine.rows import (
     squared_norms,
     working_dtype,
 )
-from fastpr._engine.source import matrix_source, measured_source, unit_roundoff
+from fastpr._engine.source import measured_source, unit_roundoff
+from fastpr._engine.tables import matrix_source
 from fastpr._solver.algebra import times
 from fastpr._solver.duals import Duals
 from fastpr._solver.linear import LinearSource, centred

@@ -17,7 +17,8 @@ from fastpr._solver.newton import Newton
 from fastpr._solver.weighted import Point, Selection, WeightedSvm
 
 SPARE_CANDIDATES = 64  # the least number beyond those in use
-RECHECK = 0.3  # all kernels are looked at when the candidates' gap falls to this share
+SPARE_SHARE = 0.01  # and the least share of all kernels
+RECHECK = 0.3  # all kernels are looked at when the gap falls to this share; later if many
 NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
 SOLVE_OVERHEAD = 5e7  # in multiply-adds
 INTERIOR_STEPS = 25
@@ -80,7 +81,7 @@ class SupportPath:
     def focus(self, weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
         """Make candidates of the kernels in use and the likeliest others. Gives weights."""
         n_active = int(np.count_nonzero(weights))
-        count = n_active + max(SPARE_CANDIDATES, n_active)
+        count = n_active + max(SPARE_CANDIDATES, n_active, int(SPARE_SHARE * self.n_usable))
         if saddle.is_direct(self.family, self.duals):
             count = self._affordable(count)
         scores = np.where(weights > 0, np.inf, np.where(self.family.sizes > 0, norms, -np.inf))
@@ -187,7 +188,7 @@ class SupportPath:
                     weights[self.kernels] = point.weights
                     weights = self.focus(weights, found.norms)
                     point = point._replace(weights=weights, norms=found.norms[self.kernels])
-                level = RECHECK * found.gap
+                level = RECHECK * found.gap * np.sqrt(len(self.kernels) / self.n_usable)
             if report and best:
                 report(np.log(min(best.gap, 1)) / np.log(min(self.tol, 0.5)))
             value = min(objective(point, self.mu), self.empty_loss)

@@ -15,7 +15,8 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.groups import ragged
-from fastpr._engine.source import tabulated, unit_roundoff
+from fastpr._engine.source import unit_roundoff
+from fastpr._engine.tables import tabulated
 from fastpr._solver.algebra import add_to_diagonals
 from fastpr._solver.cache import RowCache, bytes_needed, worth_caching
 from fastpr._solver.duals import Duals
@@ -127,7 +128,8 @@ class _Wave:
         finisher = _Finisher(self.source, duals)
         rounds = 0
         while True:
-            highest, lowest, _ = duals.survey()
+            levels = duals.survey()
+            highest, lowest = levels[0], levels[1]
             violations = np.maximum(highest - lowest, 0)
             unsolved = (violations >= goals) & ~stalled & (self.steps < self.solver.max_steps)
             if not unsolved.any():
@@ -143,25 +145,28 @@ class _Wave:
                     spent += ROUND_COST
                     continue
 
-            before = duals.alpha.copy()
-            due = np.flatnonzero(unsolved & (spent > finisher.prices)).tolist()
+            due = (unsolved & (spent > finisher.prices)).nonzero()[0].tolist()
+            if not due:
+                duals.native.choose(
+                    block_sizes * unsolved, ages, levels, rounds, self.source.n_threads
+                )
+            members = np.arange(len(ages)) if due else (ages > 0).nonzero()[0]
+            before = duals.alpha[members]
             for problem in due:
                 stalled[problem] = finisher.run(problem, goals[problem], violations[problem])
                 spent[problem] = 0
-            if len(due) == 0:
+            if not due:
                 whole = block_sizes == duals.sizes
-                tolerances = np.maximum(goals / 2, BLOCK_REDUCTION * violations * ~whole)
-                tolerances[whole] = goals[whole]
-                steps = self._improve_blocks(duals, ages, block_sizes * unsolved, tolerances)
+                partial = np.maximum(goals / 2, BLOCK_REDUCTION * violations)
+                steps = self._improve_blocks(duals, members, np.where(whole, goals, partial))
                 stalled |= unsolved & (steps == 0)
                 spent += steps * STEP_COST * (block_sizes + 200) + ROUND_COST / unsolved.sum()
-            moved = np.flatnonzero(duals.alpha != before)
+            change = before - duals.alpha[members]
+            moved, change = members[change != 0], change[change != 0]
             left = duals.groups_at(moved)
-            (cache or self.source).add_product(
-                duals.gradient, left, before[moved] - duals.alpha[moved], duals.groups
-            )
+            (cache or self.source).add_product(duals.gradient, left, change, duals.groups)
             if duals.ridge:
-                duals.gradient += duals.ridge * (before - duals.alpha)
+                duals.gradient[moved] += duals.ridge * change
             spent += self.source.cost * block_sizes**2 + duals.sizes * (
                 self.source.cost * left.sizes
                 if self.source.factor is None
@@ -169,17 +174,15 @@ class _Wave:
             )
 
     def _improve_blocks(
-        self, duals: Duals, ages: np.ndarray, sizes: np.ndarray, tolerances: np.ndarray
+        self, duals: Duals, members: np.ndarray, tolerances: np.ndarray
     ) -> np.ndarray:
         n_threads = self.source.n_threads
-        duals.native.choose(sizes, ages, n_threads)
-        members = ages.nonzero()[0]
         offsets = members.searchsorted(duals.offsets)
         guide = self.solver.guide or self.source
         matrices, starts = guide.blocks(ragged(duals.rows[members], offsets))
         if duals.ridge:
             add_to_diagonals(matrices, starts, offsets, duals.ridge)
-        allowed = STEPS_PER_MEMBER * (sizes + 256)
+        allowed = STEPS_PER_MEMBER * (offsets[1:] - offsets[:-1] + 256)
         steps = np.minimum(allowed, self.solver.max_steps - self.steps).astype(np.int64)
         blocks = guide.core.BlockSolver(duals.alpha, duals.gradient, duals.lower, duals.upper)
         blocks.run(matrices, starts, members, offsets, tolerances, steps, n_threads)
@@ -245,7 +248,7 @@ class _Finisher:
         members = np.arange(size)
         if size > MAX_ORDER and not uses_factor(self.source, size):
             ages = problem.free.astype(np.uint8)
-            problem.native.choose(np.array([MAX_ORDER]), ages, 1)
+            problem.native.choose(np.array([MAX_ORDER]), ages, problem.survey(), 0, 1)
             members = ages.nonzero()[0]
         problem.alpha[members] = finish(self.source, problem.take(members), goal)
         improved = violation < self.best[index] / 2

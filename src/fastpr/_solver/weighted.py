@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastpr._engine.groups import positions_in
-from fastpr._engine.source import tabulated
+from fastpr._engine.tables import tabulated
 from fastpr._solver.algebra import Factors, add_to_diagonals, dot
 from fastpr._solver.duals import Duals
 from fastpr._solver.families import Family

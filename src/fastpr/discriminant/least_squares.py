@@ -139,7 +139,7 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         self._check_width(design)
         return design, self.coef_, self.intercept_, thread_count(self.n_jobs)
 
-    def _row_job(self, _dtype: np.dtype) -> Job | None:
+    def _row_job(self, *_key: Any) -> Job | None:
         return linear_job(self.coef_, self.intercept_) if self.basis_ is None else None
 
     def _row_scores(self, X: Any) -> np.ndarray | None:

@@ -9,7 +9,8 @@ from scipy.sparse import csr_matrix
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from fastpr._engine.rows import Checked, check_rows, stored_values
+from fastpr._engine.replay import Job
+from fastpr._engine.rows import Checked, check_rows, float_type, stored_values
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.search import check_k, make_index
 from fastpr._estimator import Estimator
@@ -109,6 +110,10 @@ class Neighbors(Estimator):
     def _queries(self, X: Any) -> Checked | None:
         return None if X is None else check_input(self, X, reset=False)
 
+    def _row_job(self, dtype: np.dtype, k: int) -> Job | None:
+        row = np.zeros((1, self.n_features_in_), float_type(dtype))
+        return self._index.nearest_job(row, k, thread_count(self.n_jobs))
+
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
     ) -> Any:
@@ -129,9 +134,8 @@ class Neighbors(Estimator):
         """
         index, k = self._index, self.n_neighbors if n_neighbors is None else n_neighbors
         check_k(k, self.n_samples_fit_, X is None, "n_neighbors")
-        found = self._one_row(
-            X, lambda dtype: index.row_job(dtype, k, thread_count(self.n_jobs)), k
-        ) or index.nearest(self._queries(X), k, thread_count(self.n_jobs))
+        found = self._one_row(X, self._row_job, k)
+        found = found or index.nearest(self._queries(X), k, thread_count(self.n_jobs))
         return found if return_distance else found[1]
 
     def kneighbors_graph(

@@ -29,8 +29,8 @@ SHARED_PARAMETERS = """
     class_weight : dict or "balanced", optional
         Multiplies `C` for each class.
     cache_size : float, default=200
-        Megabytes for each of two stores: kernel values, and the kernels' products with the
-        dual coefficients. What does not fit is computed when it is needed.
+        Megabytes for each of two stores: distances or kernel values, and the kernels' products
+        with the dual coefficients. What does not fit is computed when it is needed.
     max_iter : int, default=1000
         The most steps of the outer loop.
     n_jobs : int, optional

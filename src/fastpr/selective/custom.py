@@ -16,8 +16,8 @@ from fastpr._engine.composite import BAND_VALUES, FunctionSource
 from fastpr._engine.memory import require_memory
 from fastpr._engine.opaque import asymmetry, check_gram
 from fastpr._engine.rows import is_sparse
-from fastpr._engine.source import stack_source
 from fastpr._engine.statistics import column_moments, scale_gamma
+from fastpr._engine.tables import stack_source
 from fastpr._solver.algebra import dot, is_semidefinite, times
 from fastpr.selective.modality import Recipe, naming
 from fastpr.selective.table import Table

@@ -17,7 +17,7 @@ from fastpr._engine.rows import FLOAT64, check_rows, converted, refuse_masked, t
 from fastpr._solver.algebra import times
 from fastpr._solver.duals import Duals
 from fastpr._solver.variance import column_family, kernel_family
-from fastpr._validation import check_input
+from fastpr._validation import Targets, check_input
 from fastpr.selective.custom import CustomKernels, CustomTerm, check_kernel, plain_stack
 from fastpr.selective.modality import Modality, naming, recipes_of
 from fastpr.selective.table import Table
@@ -131,14 +131,16 @@ class StackSet:
 
 
 class ModalitySet:
-    """Named modalities. The solver sees only the rows that have weight, and sees the kernels
-    part by part; `order` puts them back as the user gave them.
+    """Named modalities. The solver sees only the rows that have weight, class by class as it
+    reads them. It sees the kernels part by part; `order` puts them back as they were given.
     """
 
-    def __init__(self, estimator: Any, table: Table, weights: np.ndarray, n_threads: int):
+    def __init__(self, estimator: Any, table: Table, targets: Targets, n_threads: int):
         if not estimator.modalities:
             raise ValueError("modalities is empty.")
-        self.rows, self.modality_names = weights.nonzero()[0], list(estimator.modalities)
+        weights, self.modality_names = targets.sample_weights, list(estimator.modalities)
+        self.rows = weights.nonzero()[0]
+        self.rows = self.rows[targets.labels[self.rows].argsort(kind="stable")]
         recipes = []
         for owner, (name, given) in enumerate(estimator.modalities.items()):
             modality = given if isinstance(given, Modality) else Modality(given)
@@ -160,12 +162,12 @@ class ModalitySet:
         given = np.argsort(np.repeat(np.logical_not(tiled), counts), kind="stable")
         self.order = np.argsort(given)
 
-        sources, self.spare_bytes = [], estimator.cache_size * 2**20
-        reserve = self.spare_bytes / 4
+        sources, unused = [], estimator.cache_size * 2**20
         for part in self.parts:
-            source, used = part.source(self.spare_bytes - reserve, n_threads)
+            source, used = part.source(unused, n_threads)
             sources.append(source)
-            self.spare_bytes = max(reserve, self.spare_bytes - used)
+            unused -= used
+        self.spare_bytes = max(unused, estimator.cache_size * 2**20 / 4)
         self.cuts = np.cumsum([source.n_kernels for source in sources])[:-1]
         self.family = kernel_family(
             sources[0] if len(sources) == 1 else Joined(sources, n_threads),
@@ -183,8 +185,8 @@ class ModalitySet:
         ], 0.0
 
 
-def kernel_set(estimator: Any, data: Any, weights: np.ndarray, n_threads: int) -> Any:
-    kind: Any = (
-        ModalitySet if isinstance(data, Table) else StackSet if data.ndim == 3 else ColumnSet
-    )
-    return kind(estimator, data, weights, n_threads)
+def kernel_set(estimator: Any, data: Any, targets: Targets, n_threads: int) -> Any:
+    if isinstance(data, Table):
+        return ModalitySet(estimator, data, targets, n_threads)
+    kind = StackSet if data.ndim == 3 else ColumnSet
+    return kind(estimator, data, targets.sample_weights, n_threads)

@@ -37,7 +37,7 @@ class Problem:
         self.targets = check_targets(
             estimator, y, n_rows, sample_weight, estimator.class_weight
         )
-        self.kernels = kernel_set(estimator, data, self.targets.sample_weights, self.n_threads)
+        self.kernels = kernel_set(estimator, data, self.targets, self.n_threads)
         self.labels = self.targets.labels[self.kernels.rows]
         self._costs = self.targets.row_weights[self.kernels.rows]
         self._paths: dict[float, SupportPath] = {}  # at most one, by its C

@@ -11,10 +11,12 @@ from fastpr._engine.groups import offsets_of, positions_in
 from fastpr._engine.rows import is_sparse
 from fastpr._engine.source import measured_source
 from fastpr._engine.statistics import column_moments, scale_gamma
+from fastpr._engine.tables import stored_measures
 from fastpr.selective.modality import STANDARDISED, Recipe, naming
 from fastpr.selective.table import Table, present_rows
 
 RAW, CENTRED, SCALED = range(3)
+DEEP = 32  # columns in the mean modality, from which its sums are fetched sooner than computed
 MAX_DENSE = 2**22  # values; so many are taken out of a sparse table as a dense one
 
 
@@ -87,7 +89,7 @@ class TiledKernels:
         self.columns, mode = np.divmod(used.nonzero()[0], 3)
         distinct, places = np.unique(self.columns, return_inverse=True)
         values = read_numbers(table, distinct, lambda: ((r.name, r.columns) for r in recipes))
-        values = values if len(rows) == len(values) else values[rows]
+        values = values[rows]
         means, variances = (moment[places] for moment in column_moments(values, weights))
 
         self.centre = means * (mode != RAW)
@@ -113,7 +115,11 @@ class TiledKernels:
 
     def source(self, spare_bytes: float, n_threads: int) -> tuple[Any, float]:
         """The training source, and the memory that it takes from the cache."""
-        return measured_source(self.values, self.values, self.bank, n_threads), 0
+        n_modalities, n_rows = len(self.bank.measures), len(self.values)
+        n_bytes = 8 * n_modalities * n_rows**2
+        if len(self.bank.columns) < DEEP * n_modalities or n_bytes > spare_bytes:
+            return measured_source(self.values, self.values, self.bank, n_threads), 0
+        return stored_measures(self.values, self.bank, n_threads), n_bytes
 
     def term(self, weights: np.ndarray, support: np.ndarray) -> TiledTerm:
         bank, kept = self.bank, weights.nonzero()[0]

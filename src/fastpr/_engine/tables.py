@@ -1,0 +1,78 @@
+"""Sources whose values are stored."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastpr._engine.bank import Bank, Form, Kernel, Measure, single_bank
+from fastpr._engine.groups import Groups
+from fastpr._engine.runtime import core_for
+from fastpr._engine.source import Source, measured_source
+
+LOOKUP_COST = 16  # in multiply-adds
+_FIRST, _ONE = np.zeros(1, np.int64), np.ones(1)
+
+
+def tabulated(source: Any, rows: np.ndarray, n_rows: int) -> Source:
+    """The source's values among some of its rows, stored in their order."""
+    values = source.blocks(Groups(rows, _FIRST, _FIRST + len(rows)))[0]
+    positions = np.zeros(n_rows, np.int64)
+    positions[rows] = np.arange(len(rows))
+    starts = positions[:, None] * len(rows)
+    return table_source(values, starts, 0 * positions, positions, source.n_threads)
+
+
+def table_source(
+    values: np.ndarray,
+    starts: np.ndarray,
+    segments: np.ndarray,
+    positions: np.ndarray,
+    n_threads: int,
+    bank: Bank | None = None,
+    spacing: int = 0,
+) -> Source:
+    """Stored values: pair (i, j) is at `starts[i, segments[j]] + positions[j]`.
+
+    The bank's modalities, of one column each, are `spacing` apart.
+    """
+    core = core_for(values.dtype)
+    bank = bank or single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
+    return Source(
+        native=core.Table(core.Recipe(*bank), values, starts, segments, positions, spacing),
+        bank=bank,
+        dtype=values.dtype,
+        shape=(len(starts), len(positions)),
+        lane_bytes=24,
+        cost=LOOKUP_COST,
+        n_threads=n_threads,
+        kernels=_FIRST,
+        weights=_ONE,
+        column_cost=LOOKUP_COST,
+    )
+
+
+def matrix_source(matrix: np.ndarray, n_threads: int) -> Source:
+    """The values of a C-ordered matrix."""
+    return stack_source(matrix[None], None, n_threads)
+
+
+def stack_source(stack: np.ndarray, bank: Bank | None, n_threads: int) -> Source:
+    """Modality m is `stack[m]`. Some order of the three axes must be C's."""
+    spacing, row_step, column_step = (stride // stack.itemsize for stride in stack.strides)
+    starts = np.arange(stack.shape[1])[:, None] * row_step
+    positions = np.arange(stack.shape[2]) * column_step
+    values = stack.ravel("K")
+    return table_source(values, starts, 0 * positions, positions, n_threads, bank, spacing)
+
+
+def stored_measures(rows: np.ndarray, bank: Bank, n_threads: int) -> Source:
+    """The bank's kernels among dense rows, from each modality's stored sums."""
+    n_modalities = len(bank.measures)
+    stack = np.empty((n_modalities, len(rows), len(rows)))
+    columns = np.split(bank.columns, bank.column_offsets[1:-1])
+    for sums, measure, own in zip(stack, bank.measures, columns, strict=True):
+        part = rows.take(own, axis=1)
+        measured_source(part, part, Kernel(measure), n_threads).matrix(sums)
+    bank = bank._replace(column_offsets=np.arange(n_modalities + 1))
+    return replace(stack_source(stack, bank, n_threads), symmetric=True)
