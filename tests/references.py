@@ -1,5 +1,7 @@
 """Independent answers, shared by the tests and the benchmarks."""
 
+import warnings
+from contextlib import suppress
 from itertools import combinations, pairwise
 
 import numpy as np
@@ -59,8 +61,13 @@ def clarabel_skm(features, y, mu, C=1.0):
     )
     penalty = mu * cp.sum(t) + cp.sum_squares(cp.pos(t - mu)) / 2
     problem = cp.Problem(cp.Minimize(penalty + C * loss / len(pairs)))
-    problem.solve(solver="CLARABEL", **({"max_step_fraction": 0.9} if blocks else {}))
-    return problem
+    # On cones Clarabel's last steps sometimes break down, and shorter ones then get through.
+    for fraction in (0.99, 0.9, 0.8, 0.7, 0.6, 0.5):
+        with warnings.catch_warnings(action="ignore"), suppress(cp.SolverError):
+            problem.solve(solver="CLARABEL", max_step_fraction=fraction)
+        if problem.status == cp.OPTIMAL:
+            return problem
+    raise RuntimeError("Clarabel did not solve the problem")
 
 
 def weighted_svm(grams, weights, y, C, tol):

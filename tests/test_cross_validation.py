@@ -84,3 +84,12 @@ def test_hypercubes():
     assert np.abs(along).mean() == pytest.approx(0.5, abs=0.02)
     assert np.abs(points[:, 5:]).max() <= 0.5
     assert_array_equal(points, make_hypercubes(4000, random_state=0)[0])
+
+
+def test_rkm_path_selects_on_wide_data():
+    rows, labels = np.random.default_rng(0).normal(size=(60, 3000)), np.arange(60) % 2
+    rows[:, :4] += 1.5 * labels[:, None]
+    with pytest.warns(UserWarning, match="stay equal"):
+        fastpr.selectivity_path(fastpr.RelevanceKernelMachine(), rows, labels, 4)
+    path = fastpr.selectivity_path(fastpr.RelevanceKernelMachine(C=1e5), rows, labels, 8)
+    assert max(model.feature_importances_[:4].sum() for model in path) > 0.2

@@ -219,7 +219,7 @@ def test_predict_is_the_argmax_of_the_probabilities(model):
 @pytest.mark.parametrize("model", MODELS)
 def test_sparse_memory_follows_the_non_zeros(model):
     X, y = (
-        sparse.random_array((1000, 10000), density=0.001, rng=0, format="csr"),
+        sparse.random_array((1000, 10000), density=0.001, random_state=0, format="csr"),
         np.arange(1000) % 3,
     )
     tracemalloc.start()
@@ -240,3 +240,19 @@ def test_bad_values(kind, y, value, cause):
     for call in (model.predict, model.decision_function, lambda X: kind().fit(X, y)):
         with pytest.raises(ValueError, match=cause):
             call(bad)
+
+
+@pytest.mark.parametrize("shape", [(1500, 600), (300, 600)])
+@pytest.mark.parametrize("direct_route", [True, False])
+def test_one_huge_sparse_column_does_not_hide_the_others(shape, direct_route, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=shape) * (rng.random(shape) < 0.01)
+    labels = (rows @ rng.normal(size=(shape[1], 3))).argmax(axis=1)
+    rows[:, 0] = rng.random(shape[0]) * 1e14
+    if not direct_route:
+        monkeypatch.setattr("fastpr._solver.iterative.MAX_DENSE", 0)
+    thin, full = (
+        LeastSquaresClassifier(alpha=1).fit(table, labels)
+        for table in (sparse.csr_array(rows), rows)
+    )
+    assert_allclose(thin.decision_function(rows), full.decision_function(rows), atol=1e-6)

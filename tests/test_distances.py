@@ -243,7 +243,8 @@ def test_bad_parameters_name_the_cause():
 def test_boolean_metrics_count_any_nonzero_as_true(metric):
     rows = np.random.default_rng(0).integers(-1, 3, (8, 30)) * 1.5
     expected = cdist(rows != 0, rows != 0, metric)
-    assert_allclose(pairwise_distances(rows, metric=metric), expected)
+    assert_allclose(pairwise_distances(rows, rows, metric), expected)
+    assert not pairwise_distances(rows, metric=metric).diagonal().any()
 
 
 def test_a_function_gets_objects_booleans_and_sparse_rows():
@@ -279,3 +280,10 @@ def test_repeated_small_calls_equal_the_general_path(metric, dtype):
     for a, b, distances, found in results:
         assert_array_equal(distances, pairwise_distances(a, b, metric, n_jobs=1), strict=True)
         assert_array_equal(found, knn(a, b, 4, metric=metric, n_jobs=1))
+
+
+def test_zero_over_zero_is_no_distance():
+    assert pairwise_distances([[0, 0], [1, 0]], [[0, 0]], "dice").tolist() == [[0], [1]]
+    assert knn([[1, 2, 3], [3, 1, 1], [0.1, 0.2, 0.3]], k=1, metric="jensenshannon")[1][0] == 2
+    with pytest.raises(ValueError, match="non-negative"):
+        pairwise_distances([[1, -1]], metric="jensenshannon")

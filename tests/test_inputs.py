@@ -1,5 +1,6 @@
 """Data in any form gives the result of a clean array, and is left alone."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -159,3 +160,35 @@ def test_one_row_from_many_threads():
     with ThreadPoolExecutor(4) as pool:
         singles = list(pool.map(model.decision_function, np.tile(X, (20, 1))[:, None]))
     assert_array_equal(np.concatenate(singles), model.decision_function(np.tile(X, (20, 1))))
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [
+        (fastpr.SVC(), "dual_coef_"),
+        (fastpr.SVC(), "support_vectors_"),
+        (fastpr.SVC(), "intercept_"),
+        (fastpr.LeastSquaresClassifier(), "coef_"),
+        (fastpr.NearestCentroid(), "centroids_"),
+    ],
+)
+def test_a_replaced_attribute_takes_effect_or_is_refused(model, name):
+    model = clone(model).fit(X, Y)
+    before = model.decision_function(X[:1])
+    setattr(model, name, 2 * getattr(model, name))
+    after = pickle.loads(pickle.dumps(model)).decision_function(X)[:1]
+    assert_array_equal(model.decision_function(X[:1]), after)
+    assert not np.array_equal(before, after)
+    setattr(model, name, getattr(model, name)[..., :1].copy())
+    for rows in (X[:1], X):
+        with pytest.raises((ValueError, IndexError)):
+            model.predict(rows)
+
+
+@pytest.mark.parametrize("kind", [fastpr.KNeighborsRegressor, fastpr.KNeighborsClassifier])
+def test_a_failed_refit_leaves_no_model(kind):
+    model = kind().fit(X, np.arange(len(X)) % 2)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit(X[::-1], np.full(len(X), np.nan))
+    with pytest.raises(NotFittedError):
+        model.predict(X)

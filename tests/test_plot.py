@@ -47,7 +47,8 @@ def test_thousands_of_kernels_are_summarised():
     wide = np.random.default_rng(0).normal(size=(60, 5000))
     path = fastpr.selectivity_path(fastpr.SupportKernelMachine(), wide, Y % 2, 4)
     assert "4,990 others" in texts(plot.weight_path(path))
-    assert sum(bar.get_width() for bar in plot.importances(path[1]).patches) == pytest.approx(1)
+    widths = [bar.get_width() for bar in plot.importances(path[1]).patches]
+    assert widths == [*sorted(path[1].feature_importances_)[:-16:-1], 0]
 
 
 @pytest.mark.parametrize(

@@ -195,7 +195,9 @@ def test_objects_under_a_callable():
 
 
 def test_sparse_input_is_not_made_dense():
-    X = sparse.random_array((600, 10**7), density=2e-6, rng=0, format="csr")
+    X = sparse.random_array(
+        (600, 10**7), density=2e-6, random_state=np.random.default_rng(0), format="csr"
+    )
     y = np.arange(600) % 2
     tracemalloc.start()
     score = SVC(gamma=1, C=10).fit(X, y).score(X, y)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from inspect import cleandoc
+from textwrap import dedent
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,23 @@ class Estimator(BaseEstimator):
     """A pickle holds no cached property, and otherwise only arrays and public classes."""
 
     _private_state: tuple[str, ...] = ()  # that a later `partial_fit` would build on
+    _derived: tuple[str, ...] = ()  # cached properties that follow from public attributes
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Replacing an attribute outdates whatever was prepared from it."""
+        state = self.__dict__
+        if name in state:
+            state["_replay"] = Replay()
+            for cached in self._derived:
+                state.pop(cached, None)
+        super().__setattr__(name, value)
+
+    @classmethod
+    def _fill_doc(cls, line: str, text: str) -> None:
+        """Put shared text in the place of a line of the docstring."""
+        if cls.__doc__:
+            shared = "\n" + dedent(text).strip()
+            cls.__doc__ = cleandoc(cls.__doc__).replace(f"\n{line}", shared, 1)
 
     def _begin_fit(self) -> None:
         """Check the parameters, and forget the last fit."""

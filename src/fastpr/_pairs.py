@@ -71,10 +71,12 @@ def class_scores(model: Any, decide: Decide, n_rows: int, kind: str) -> np.ndarr
 
 def scores_from(decisions: np.ndarray, n_classes: int, kind: str) -> np.ndarray:
     """Scores by pair ("ovo") or by class ("ovr", "votes"); with two classes, one score."""
-    if n_classes == 2:
+    if decisions.shape[1] == 1 and n_classes <= 2:
         return decisions[:, 0]
     if kind == "ovo":
         return decisions
+    if 2 * decisions.shape[1] != n_classes * (n_classes - 1):
+        raise ValueError("intercept_ needs one value for each pair of classes.")
     tallies = np.zeros((2, len(decisions), n_classes))
     tally(np.ascontiguousarray(decisions), tallies)
     return tallies[0 if kind == "votes" else 1]

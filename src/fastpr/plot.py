@@ -56,6 +56,8 @@ def weight_path(models: Sequence, *, ax: Axes | None = None, top: int = 10) -> A
     top : int, default=10
         So many of the kernels that last longest are named and coloured; the rest are grey.
     """
+    if hasattr(models, "fit"):
+        raise TypeError("weight_path needs the list of models that selectivity_path returns.")
     models = sorted((model for model in models if model.mu_ > 0), key=lambda model: model.mu_)
     if not models:
         raise ValueError("The path needs a model with mu > 0.")
@@ -94,6 +96,10 @@ def cv_curve(model: Any, *, ax: Axes | None = None) -> Axes:
     model : SupportKernelMachineCV or RelevanceKernelMachineCV
     ax : Axes, optional
     """
+    if not hasattr(model, "cv"):
+        raise TypeError(
+            "cv_curve needs a SupportKernelMachineCV or a RelevanceKernelMachineCV."
+        )
     check_is_fitted(model, "cv_results_")
     ax, results = _axes(ax), model.cv_results_
     mus, series = results["param_mu"], results["series"]
@@ -126,25 +132,27 @@ def importances(model: Any, *, ax: Axes | None = None, top: int = 15) -> Axes:
     model : a fitted selective machine
     ax : Axes, optional
     top : int, default=15
-        The most bars; the others are summed in a last one.
+        The most bars; a last line gives the sum of the others.
     """
     shares, frequency = model.modality_importances_, getattr(model, "selection_frequency_", {})
     ranked = sorted(shares, key=lambda name: (-shares[name], -frequency.get(name, 0)))
     ax, (names, rest) = _axes(ax), (ranked[:top], ranked[top:])
     widths, labels = [shares[name] for name in names], [_label(name) for name in names]
-    notes = [f"{frequency[name]:.0%} of folds" if frequency else "" for name in names]
+    notes = [f"kept in {frequency[name]:.0%} of folds" if frequency else "" for name in names]
     notes = [
-        note if width else ", ".join(filter(None, ["dropped", note]))
+        note if width else "; ".join(filter(None, ["dropped", note]))
         for width, note in zip(widths, notes, strict=True)
     ]
-    if rest:
-        widths.append(sum(shares[name] for name in rest))
+    if rest:  # a bar for their sum could dwarf the others
+        together = sum(shares[name] for name in rest)
+        widths.append(0)
         labels.append(f"{len(rest):,} others")
-        notes.append("" if widths[-1] else "dropped")
-    bars = ax.barh(range(len(widths)), widths, color=["C0"] * len(names) + [GREY] * bool(rest))
-    ax.bar_label(bars, notes, padding=3, fontsize="small", color="0.3")
-    ax.set_yticks(range(len(widths)), labels, parse_math=False)
-    ax.set(xlabel="share of the decision function", xlim=(0, 1.3 * (max(widths) or 1)))
+        notes.append(f"{together:.1%} together" if together else "dropped")
+    bars = ax.barh(range(len(widths)), widths)
+    size = min(10, 50 * ax.bbox.height / ax.figure.dpi / len(widths))  # points, to fit a bar
+    ax.bar_label(bars, notes, padding=3, fontsize=0.85 * size, color="0.3")
+    ax.set_yticks(range(len(widths)), labels, parse_math=False, fontsize=size)
+    ax.set(xlabel="share of the decision function", xlim=(0, 1.5 * (max(widths) or 1)))
     ax.set_ylim(len(widths) - 0.4, -0.6)
     return ax
 

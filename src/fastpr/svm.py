@@ -130,6 +130,7 @@ class SVC(ClassifierMixin, Estimator):
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
+    _derived = ("_pair_coef",)
     dual_coef_: Any
 
     def __init__(
@@ -309,8 +310,7 @@ class SVC(ClassifierMixin, Estimator):
     def _scores(self, X: Any, kind: str) -> np.ndarray:
         if not hasattr(self, "support_"):
             check_is_fitted(self, "support_")
-        key = (self.kernel, self.coef0, self.degree, id(self.intercept_))
-        if (decisions := self._one_row(X, self._row_job, key)) is not None:
+        if (decisions := self._one_row(X, self._row_job)) is not None:
             return scores_from(decisions, len(self.classes_), kind)
         return class_scores(self, *self._decider(X), kind)
 
@@ -319,9 +319,9 @@ class SVC(ClassifierMixin, Estimator):
         source = measured_source(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
         return source.plan_combinations(out, self._pair_coef)
 
-    def _row_job(self, dtype: np.dtype, _key: tuple) -> Job | None:
+    def _row_job(self, dtype: np.dtype) -> Job | None:
         if self.kernel == "linear":
-            return linear_job(self._coef, self.intercept_)
+            return linear_job(self._coef, self.intercept_, self.n_features_in_)
         if is_sparse(self.support_vectors_) or self.support_vectors_.size == 0:
             return None
         dtype = float_type(dtype) if self._float32 else FLOAT64

@@ -11,7 +11,7 @@ from fastpr._engine.groups import whole
 from fastpr._engine.replay import Job, summing_job
 from fastpr._engine.rows import FLOAT32, FLOAT64, Matrix, check_rows, is_sparse, native_rows
 from fastpr._engine.runtime import core_for
-from fastpr._engine.source import PARALLEL_COST, Source, measured_source
+from fastpr._engine.source import PARALLEL_COST, Source, measured_source, require_shapes
 
 PASS_COST = 6  # of one stored value, in multiply-adds of the tile
 
@@ -19,6 +19,7 @@ PASS_COST = 6  # of one stored value, in multiply-adds of the tile
 def _plan_projection(
     rows: Matrix, vector: np.ndarray, out: np.ndarray, n_threads: int
 ) -> Callable[[], None]:
+    require_shapes(len(vector) == rows.shape[1])
     core = core_for(rows.dtype)
     n_threads = n_threads if rows.size * PASS_COST > PARALLEL_COST else 1
     native = core.LinearPass(native_rows(rows), np.require(vector[None], FLOAT64, ["C", "W"]))
@@ -36,6 +37,7 @@ def project(rows: Matrix, vector: np.ndarray, n_threads: int) -> np.ndarray:
 def _products(rows: np.ndarray, coef: np.ndarray, n_threads: int) -> Source:
     if rows.dtype != FLOAT32:
         return measured_source(coef, rows, Kernel(Measure.DOT), n_threads)
+    require_shapes(coef.shape[1] == rows.shape[1])
     source = measured_source(coef, coef, Kernel(Measure.DOT), n_threads)
     native = source.core.Widened(source.core.Recipe(*source.bank), native_rows(coef), rows)
     return replace(source, native=native, shape=(len(coef), len(rows)), symmetric=False)
@@ -70,6 +72,7 @@ def linear_winners(
     if is_sparse(rows) or len(coef) == 1:
         scores = linear_scores(rows, coef, offsets, n_threads)
         return scores > 0 if len(coef) == 1 else scores.argmax(axis=1)
+    require_shapes(offsets.shape == (len(coef),))
     source = _products(rows, np.ascontiguousarray(coef), n_threads)
     out = np.empty(len(rows), np.int64)
     source.plan(
@@ -80,11 +83,11 @@ def linear_winners(
     return out
 
 
-def linear_job(coef: Matrix, offsets: np.ndarray) -> Job | None:
+def linear_job(coef: Matrix, offsets: np.ndarray, width: int) -> Job | None:
     """For one row's scores, with a column for each row of `coef`."""
     if is_sparse(coef) or not (coef.flags.carray and coef.dtype == FLOAT64):
         return None
-    row, sums = np.zeros((1, coef.shape[1])), np.zeros((1, len(coef)))
+    row, sums = np.zeros((1, width)), np.zeros((1, len(coef)))
     if len(coef) == 1:
         return summing_job(row, sums, _plan_projection(row, coef[0], sums[0], 1), offsets)
     source, right = _products(row, coef, 1), whole(1)

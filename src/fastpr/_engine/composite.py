@@ -7,10 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from fastpr._engine.groups import Groups, offsets_of
-from fastpr._engine.rows import FLOAT64
+from fastpr._engine.rows import BAND_VALUES, FLOAT64
 from fastpr._engine.runtime import core_for
-
-BAND_VALUES = 2**21
 
 # Takes kernels, left rows and right rows, and gives a matrix for each of those kernels.
 Values = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[np.ndarray]]

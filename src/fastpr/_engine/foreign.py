@@ -9,6 +9,7 @@ from fastpr._engine.groups import offsets_of
 from fastpr._engine.metrics import BOOLEAN_METRICS
 from fastpr._engine.output import check_out, deliver_bands
 from fastpr._engine.rows import (
+    BAND_VALUES,
     Checked,
     Matrix,
     check_pair,
@@ -17,8 +18,6 @@ from fastpr._engine.rows import (
     result_dtype,
     stored_values,
 )
-
-BAND_VALUES = 2**21
 
 
 class Foreign:
@@ -104,10 +103,15 @@ def foreign_distances(metric: Any, left: Any, right: Any, params: dict) -> np.nd
             distances[i] = np.ravel([metric(one, other, **params) for other in others])
     elif is_sparse(left) or is_sparse(right):
         raise TypeError(f"The metric {metric!r} does not take sparse input.")
-    elif metric in BOOLEAN_METRICS:  # SciPy would apply their formulas to the raw numbers
-        distances = cdist(left != 0, right != 0, metric, **params)
     else:
+        if metric in BOOLEAN_METRICS:  # SciPy would apply their formulas to the raw numbers
+            left, right = left != 0, right != 0
+        if metric == "jensenshannon" and any(
+            t.min() < 0 or not t.any(axis=1).all() for t in (left, right)
+        ):
+            raise ValueError("jensenshannon needs non-negative rows that are not all zero.")
         distances = cdist(left, right, metric, **params)
+        distances[np.isnan(distances)] = 0  # two zero rows, or a root of a rounding error
     if np.isnan(distances).any():
         raise ValueError(f"The metric {metric!r} gave NaN.")
     return distances
@@ -131,7 +135,10 @@ def foreign_matrix(metric: Any, X: Any, Y: Any, out: Any, params: dict) -> np.nd
         refuse_masked(X, "X")
         refuse_masked(Y, "Y")
         checked = (Checked(tables[0], 0, 0), Checked(tables[1], 0, 0))
-    return deliver_bands(
+    out = deliver_bands(
         lambda rows: foreign_distances(metric, tables[0][rows], tables[1], params),
         check_out(out, checked),
     )
+    if Y is None and not callable(metric):
+        np.fill_diagonal(out, 0)
+    return out

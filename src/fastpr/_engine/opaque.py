@@ -37,7 +37,13 @@ def asymmetry(matrix: np.ndarray) -> float:
 
 def call_pairwise(function: Callable, a: Any, b: Any, name: str) -> np.ndarray:
     """The validated float64 matrix of `function(a, b)`."""
-    matrix = function(a, b)
+    try:
+        matrix = function(a, b)
+    except Exception as error:
+        error.add_note(
+            f"{name} gets two collections of objects, and must return the matrix of all pairs."
+        )
+        raise
     matrix = check_rows(matrix.toarray() if is_sparse(matrix) else matrix, name).matrix
     expected = tuple(x.shape[0] if hasattr(x, "shape") else len(x) for x in (a, b))
     if matrix.shape != expected:

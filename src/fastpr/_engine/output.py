@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fastpr._engine.memory import require_memory
-from fastpr._engine.rows import Checked, result_dtype, stored_values
+from fastpr._engine.rows import BAND_VALUES, Checked, result_dtype, stored_values
 from fastpr._engine.source import Source
-
-BAND_VALUES = 2**21
 
 
 def check_out(out: np.ndarray | None, inputs: tuple[Checked, Checked]) -> np.ndarray:

@@ -13,6 +13,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # Between these magnitudes, no squared difference overflows or underflows in float32.
 FLOAT32_RANGE = (1e-11, 1e15)
 SPARSE_DENSITY = 0.15
+BAND_VALUES = 2**21  # in a temporary array
 MAX_DENSIFIED = 2**21  # values
 PASS_VALUES = 2**16  # in one task of a pass over the rows
 MAX_SPARSE_FLOAT32 = 256  # stored values in a row; longer sums lose too many digits

@@ -176,6 +176,7 @@ class Source:
 
     def plan_combinations(self, out: np.ndarray, coef: Any) -> Callable[[], None]:
         """To add `K.T @ coef` to `out`. `coef` is a vector, or CSR with 64-bit indices."""
+        require_shapes(coef.shape[0] == self.shape[0], out.shape[1] == (*coef.shape, 1)[1])
         left, right = whole(self.shape[0]), whole(self.shape[1])
         if coef.ndim == 1:
             return self.plan(
@@ -198,6 +199,7 @@ def measured_source(
     Sums up to `floor` are taken from `exact`. Sparse matrices have just one modality.
     """
     core, sparse, n_columns = core_for(left.dtype), is_sparse(left), left.shape[1]
+    require_shapes(right.shape[1] == n_columns)
     bank = kernels
     if isinstance(bank, Kernel):
         bank = single_bank(bank, 1 if sparse else n_columns)
@@ -249,6 +251,12 @@ def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:
         )
 
     return narrowed(left, places[: left.nnz]), narrowed(right, places[left.nnz :])
+
+
+def require_shapes(*matches: bool) -> None:
+    """The native loops trust their arrays, but users can replace a model's."""
+    if not all(matches):
+        raise ValueError("The fitted attributes have shapes that do not match each other.")
 
 
 def unit_roundoff(dtype: np.dtype) -> float:

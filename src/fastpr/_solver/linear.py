@@ -5,6 +5,7 @@ import numpy as np
 from fastpr._engine.affine import PASS_COST
 from fastpr._engine.bank import Kernel, Measure
 from fastpr._engine.groups import Groups
+from fastpr._engine.output import deliver_bands
 from fastpr._engine.rows import (
     FLOAT64,
     Matrix,
@@ -64,7 +65,8 @@ def centred(matrix: Matrix, weights: np.ndarray) -> tuple[Matrix, np.ndarray]:
     """
     if not is_sparse(matrix):
         centre = np.einsum("i,ij->j", weights / weights.sum(), matrix)
-        return matrix - centre, centre
+        moved = deliver_bands(lambda rows: matrix[rows] - centre, np.empty(matrix.shape))
+        return moved, centre  # in bands, to let Ctrl-C in
     matrix = converted(matrix, FLOAT64, True)
     means, variances = column_moments(matrix, weights)
     centre = means * (means**2 > FAR * variances)

@@ -3,25 +3,29 @@
 Tall data is reduced to a square Root. Wide or very sparse data stays a Sample of rows.
 """
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.linalg import blas
-from scipy.sparse.linalg import LinearOperator, lsqr
-from sklearn.exceptions import ConvergenceWarning
 
 from fastpr._engine.memory import require_memory
-from fastpr._engine.rows import FLOAT64, Matrix, check_rows, converted, is_sparse, scale_rows
+from fastpr._engine.rows import (
+    BAND_VALUES,
+    FLOAT64,
+    Matrix,
+    check_rows,
+    converted,
+    is_sparse,
+    scale_rows,
+)
 from fastpr._engine.statistics import class_moments
+from fastpr._solver.iterative import SparseProblem
 from fastpr._solver.linear import centred
 from fastpr._solver.pseudoinverse import safe_cholesky, solve_by_svd
 
-BAND_VALUES = 2**21
 NEAR_ORIGIN = 30  # a mean whose square is within so many variances needs no centred copy
-MAX_DENSE = 2**26  # values that a sparse problem may be turned into
 
 
 @dataclass
@@ -129,15 +133,17 @@ class Sample:
         step = max(least, BAND_VALUES // self.rows.shape[1])
         return [slice(start, start + step) for start in range(0, self.rows.shape[0], step)]
 
+    def _sparse_rows(self) -> tuple[Matrix, Any]:
+        """In float64 and without large offsets, and what was taken from them."""
+        if self.centre:
+            return centred(self.rows, self.weights)
+        return converted(self.rows, FLOAT64, True), 0
+
     def _gram(self, means: np.ndarray, scatter: np.ndarray, total: float) -> tuple:
         """The upper triangle of the centred products, and the sizes that were rounded."""
         rows, rest, gram = self.rows, means, np.zeros((len(means),) * 2, order="F")
         if is_sparse(rows):
-            rows, shift = (
-                centred(rows, self.weights)
-                if self.centre
-                else (converted(rows, FLOAT64, True), 0)
-            )
+            rows, shift = self._sparse_rows()
             gram, rest = (rows.T @ scale_rows(rows, self.weights)).toarray(), means - shift
         elif (
             rows.dtype == FLOAT64
@@ -181,15 +187,9 @@ class Sample:
         (n_rows, width), everything = self.rows.shape, slice(None)
         targets, total = self._targets(everything, target_means), float(pooled.totals[0])
         if is_sparse(self.rows):
-            order, limit = min(n_rows, width), min(10 * min(n_rows, width), 20_000)
-            only_way = order * width > MAX_DENSE
-            if not only_way:  # so give up at about the cost of the direct route
-                limit = min(limit, order**2 * width // (100 * (self.rows.size + width)))
-            coef, converged = self._iterate(targets, means, alpha, limit + 200)
-            if converged or only_way:
-                if not converged:
-                    message = "The sparse design is too ill-conditioned to solve; raise alpha."
-                    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            norms = np.sqrt(pooled.scatter[0] + total * (pooled.means[0] - means) ** 2)
+            coef = self._iterate(targets, means, norms, alpha)
+            if coef is not None:
                 return coef, target_means - np.einsum("cj,j->c", coef, means)
             if n_rows > width:
                 return self.root(1).solve(alpha)
@@ -197,26 +197,17 @@ class Sample:
         return root.solve(alpha, np.sqrt(self.weights / total) if self.centre else None)
 
     def _iterate(
-        self, targets: np.ndarray, means: np.ndarray, alpha: float, limit: int
-    ) -> tuple:
-        """LSQR, which starts at zero and so ends at the solution of least norm."""
-        rows, shift = centred(self.rows, self.weights) if self.centre else (self.rows, 0)
-        roots, rest = np.sqrt(self.weights), means - shift
-        rows = converted(rows, FLOAT64, True)
+        self, targets: np.ndarray, means: np.ndarray, norms: np.ndarray, alpha: float
+    ) -> np.ndarray | None:
+        """The coefficients, or None if the direct route must find them."""
+        (rows, shift), roots = self._sparse_rows(), np.sqrt(self.weights)
         rows = rows if np.all(roots == 1) else scale_rows(rows, roots)
-        columns = rows.T
-        operator = LinearOperator(
-            rows.shape,
-            matvec=lambda x: rows @ x - roots * (rest * x).sum(),
-            rmatvec=lambda u: columns @ u - rest * (roots * u).sum(),
-            dtype=FLOAT64,
-        )
+        problem = SparseProblem(rows, roots, means - shift, norms, alpha)
         # Centred indicators sum to zero, and so do their coefficients.
-        sides = targets.T[:-1] if self.centre else targets.T
-        fits = [lsqr(operator, b, np.sqrt(alpha), 1e-14, 1e-14, 1e10, limit) for b in sides]
-        coef = [fit[0] for fit in fits]
-        converged = all(fit[1] in (0, 1, 2, 4, 5) for fit in fits)
-        return np.array([*coef, -sum(coef)] if self.centre else coef), converged
+        coef = problem.solve(targets.T[:-1] if self.centre else targets.T)
+        return (
+            np.vstack([coef, -coef.sum(axis=0)]) if coef is not None and self.centre else coef
+        )
 
 
 def summarise(earlier: Root | Sample | None, chunk: Sample, n_threads: int) -> Root | Sample:

@@ -125,7 +125,6 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         self._summary, self.classes_ = vars(summary), classes
         self._all_classes = classes
         self.coef_, self.intercept_ = np.ascontiguousarray(coef), intercept
-        self._warm("_replay")
         return self
 
     def _check_width(self, design: Matrix) -> None:
@@ -139,13 +138,15 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         self._check_width(design)
         return design, self.coef_, self.intercept_, thread_count(self.n_jobs)
 
-    def _row_job(self, *_key: Any) -> Job | None:
-        return linear_job(self.coef_, self.intercept_) if self.basis_ is None else None
+    def _row_job(self, _dtype: np.dtype) -> Job | None:
+        if self.basis_ is not None:
+            return None
+        return linear_job(self.coef_, self.intercept_, self.n_features_in_)
 
     def _row_scores(self, X: Any) -> np.ndarray | None:
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        return self._one_row(X, self._row_job, id(self.coef_), id(self.intercept_))
+        return self._one_row(X, self._row_job)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The fitted indicators; with two classes, the second's less the first's."""

@@ -18,7 +18,7 @@ from fastpr._engine.rows import FLOAT64, check_rows, converted, is_sparse, scale
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.statistics import Moments, class_medians, class_moments
 from fastpr._estimator import Estimator
-from fastpr._pairs import winners
+from fastpr._pairs import scores_from, winners
 from fastpr._validation import (
     check_chunk,
     check_input,
@@ -73,6 +73,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         "n_jobs": [Integral, None],
     }
     _private_state = ("_all_classes", "_moments", "_template_labels")
+    _derived = ("_linear",)
 
     def __init__(
         self,
@@ -192,7 +193,6 @@ class NearestCentroid(ClassifierMixin, Estimator):
         self.centroids_, self.deviations_ = centroids, deviations
         self.within_class_std_dev_ = spread
         self._warm("_linear")
-        self._warm("_replay")
 
     def _priors(self, totals: np.ndarray) -> np.ndarray:
         if isinstance(self.priors, str):
@@ -250,7 +250,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         return self._linear_part(1)
 
     def _row_job(self, _dtype: np.dtype) -> Job | None:
-        return linear_job(*self._linear) if self._linear else None
+        return linear_job(*self._linear, self.n_features_in_) if self._linear else None
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The discriminant functions, whose argmax `predict` always is.
@@ -259,7 +259,7 @@ class NearestCentroid(ClassifierMixin, Estimator):
         classes there is one value, which is positive for the second.
         """
         if (scores := self._one_row(X, self._row_job)) is not None:
-            return scores[:, 0] if scores.size == 1 else scores
+            return scores_from(scores, len(self.classes_), "ovo")
         linear, n_threads = self._linear, thread_count(self.n_jobs)
         rows = input_matrix(self, X, reset=False)
         if linear:

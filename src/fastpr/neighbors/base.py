@@ -70,7 +70,7 @@ class Neighbors(Estimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("\n    ...\n    ", _SHARED_DOC)
+        cls._fill_doc("...", _SHARED_DOC)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -9,7 +9,7 @@ from sklearn.base import (
     RegressorMixin,
 )
 from sklearn.utils._param_validation import StrOptions
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fastpr._validation import check_target, encode_labels
 from fastpr.neighbors.base import Neighbors
@@ -38,6 +38,8 @@ class _Predictor(MultiOutputMixin, Neighbors):
 
     def _votes(self, X: Any) -> tuple[np.ndarray, np.ndarray | None]:
         """Each query's neighbours, and their weights unless those are equal."""
+        if self._private_state[0] not in self.__dict__:  # the targets, which `fit` sets last
+            check_is_fitted(self, self._private_state)
         distances, indices = self.kneighbors(X)
         if callable(self.weights):
             weights = np.asarray(self.weights(distances), np.float64)
@@ -72,6 +74,8 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
         "distance" weighs a vote by the inverse distance. A callable maps distances to weights.
     ...
     """
+
+    _private_state = ("_labels",)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -125,6 +129,8 @@ class KNeighborsRegressor(RegressorMixin, _Predictor):
         "distance" weighs a row by the inverse distance. A callable maps distances to weights.
     ...
     """
+
+    _private_state = ("_y",)
 
     def fit(self, X: Any, y: Any) -> Self:
         """Copy and index the rows of `X`. `y` may have a column for each of several outputs."""

@@ -77,6 +77,7 @@ class SelectiveMachine(ClassifierMixin, Estimator):
         "n_jobs": [Integral, None],
         "verbose": ["verbose"],
     }
+    _derived = ("_predictor",)
     modalities: Any
     tol: float
     max_iter: int
@@ -86,9 +87,8 @@ class SelectiveMachine(ClassifierMixin, Estimator):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if cls.__doc__:
-            doc = cls.__doc__.replace("\n    modalities", MODALITIES_DOC)
-            cls.__doc__ = doc.replace("\n    ...\n    ", SHARED_PARAMETERS)
+        cls._fill_doc("modalities", MODALITIES_DOC)
+        cls._fill_doc("...", SHARED_PARAMETERS)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -137,7 +137,10 @@ class SelectiveMachine(ClassifierMixin, Estimator):
         if not solution.selection.weights.any():
             cure = f"Lower mu (now {solution.mu:.4g}) or raise C."
             if getattr(self, "max_modalities", None):
-                cure = "More modalities than max_modalities enter at once; raise it."
+                cure = (
+                    "More modalities than max_modalities enter at once, as they can with "
+                    'unequal classes. Raise it, or set class_weight="balanced".'
+                )
             if not problem.kernels.family.sizes.any():
                 cure = "Every kernel is constant on the training rows."
             message = f"No kernel was kept, so the model predicts the largest class. {cure}"

@@ -106,7 +106,7 @@ class _MachineCV(SelectiveMachine):
     }
 
     def __init_subclass__(cls, **options: Any) -> None:
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("\n    ...\n    ", CV_PARAMETERS)
+        cls._fill_doc("...", CV_PARAMETERS)
         super().__init_subclass__(**options)
 
     def __init__(

@@ -12,10 +12,10 @@ import numpy as np
 from scipy.linalg import eigh
 
 from fastpr._engine.bank import Kernel, Measure, build_bank
-from fastpr._engine.composite import BAND_VALUES, FunctionSource
+from fastpr._engine.composite import FunctionSource
 from fastpr._engine.memory import require_memory
 from fastpr._engine.opaque import asymmetry, check_gram
-from fastpr._engine.rows import is_sparse
+from fastpr._engine.rows import BAND_VALUES, is_sparse
 from fastpr._engine.statistics import column_moments, scale_gamma
 from fastpr._engine.tables import stack_source
 from fastpr._solver.algebra import dot, is_semidefinite, times
@@ -93,7 +93,7 @@ class CustomKernels:
         weights: np.ndarray,
         n_threads: int,
     ):
-        modality, self.recipes, self.n_threads = recipe.modality, [recipe], n_threads
+        modality, self.n_threads = recipe.modality, n_threads
         self.view = view = View(
             recipe.name,
             recipe.columns,
@@ -218,7 +218,8 @@ class CustomKernels:
             if not view.is_distance:
                 check_kernel(matrix, "The kernel", self.n_threads)
             elif asymmetry(matrix) > 1e-4 * matrix.max():
-                raise ValueError("The distance is not symmetric.")
+                hint = " Are the ids right?" * (view.kind == "precomputed")
+                raise ValueError(f"The distance is not symmetric.{hint}")
             elif matrix.diagonal().mean() > matrix.mean():
                 raise ValueError("The distance looks like a similarity: its diagonal is large.")
         if "scale" in view.gammas:

@@ -122,10 +122,12 @@ def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -
         standardize = bool(modality.standardize)
         if modality.standardize == "auto":
             standardize = not by_distance and kind in STANDARDISED
-        if kind == "precomputed" and (standardize or modality.ids is None):
+        if kind == "precomputed" and standardize:
+            raise ValueError('"precomputed" values cannot be standardised.')
+        if kind == "precomputed" and modality.ids is None:
             raise ValueError(
-                '"precomputed" values cannot be standardised, and need `ids`: the column that '
-                "says which of `columns` belongs to each training row."
+                '"precomputed" values need `ids`: the column that says which of `columns` '
+                "belongs to each training row."
             )
         recipes.append(
             Recipe(owner, name, modality, columns, kind, widths, standardize, labels)
@@ -171,7 +173,8 @@ def naming(name: Any) -> Iterator[None]:
         yield
     except (ValueError, TypeError, IndexError, KeyError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"Modality {name!r}: {error}") from error
+        text = " ".join([str(error), *getattr(error, "__notes__", ())])
+        raise kind(f"Modality {name!r}: {text}") from error
     except Exception as error:
         error.add_note(f"This happened in the modality {name!r}.")
         raise

@@ -1,5 +1,6 @@
 """Models along `mu`, and the automatic grids."""
 
+import warnings
 from collections.abc import Iterator
 from copy import copy
 from numbers import Integral
@@ -92,4 +93,20 @@ def selectivity_path(
             model._warn_if_short(solution)
             if report:
                 report(len(models) / len(values))
+    if not template._drops_kernels and _never_selects(list(models.values())):
+        warnings.warn(
+            "The RKM's weights stay equal along this path. It selects only where C is not far "
+            f"below mu, but C is {template.C:.3g} and mu goes up to {values.max():.3g}.",
+            UserWarning,
+            stacklevel=2,
+        )
     return [models[position] for position in range(len(values))]
+
+
+def _never_selects(models: list) -> bool:
+    """Whether the weights are all but equal, even where `mu` is large for its `C`."""
+    weights = np.array([model.kernel_weights_ for model in models])
+    weights = weights[:, weights.any(axis=0)]
+    if weights.shape[1] < 2 or all(model.mu <= model.C for model in models):
+        return False
+    return bool(np.all(weights.max(axis=1) < 1.1 * weights.min(axis=1)))

@@ -1,5 +1,6 @@
 """Read some columns of a user's table, whatever the other columns hold."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,12 @@ from fastpr._engine.rows import FLOAT64, as_matrix, is_sparse, refuse_masked, ta
 class Table:
     def __init__(self, data: Any):
         refuse_masked(data, "X")
+        if hasattr(type(data), "collect"):
+            raise TypeError("X is a lazy frame; collect it first.")
         if not is_sparse(data) and not hasattr(data, "columns"):
             data = np.asarray(data) if hasattr(data, "__array__") else np.array(data, object)
         if len(data.shape) != 2 or 0 in data.shape:
-            raise ValueError(
-                f"X must be 2-D, with rows and columns, but has shape {data.shape}."
-            )
+            raise ValueError(f"X must be 2-D and not empty, but has shape {data.shape}.")
         self.data = as_matrix(data) if is_sparse(data) else data
         self.n_rows, self._positions = data.shape[0], np.arange(data.shape[1])
 
@@ -58,6 +59,8 @@ class Table:
         try:
             if values.dtype.kind not in "biufO":
                 raise TypeError(f"their dtype is {values.dtype}")
+            if values.dtype.kind == "O" and any(isinstance(v, str) for v in values.flat):
+                raise TypeError("they hold text")  # which may be codes that look like numbers
             return values.astype(FLOAT64, copy=False)
         except (TypeError, ValueError) as error:
             raise ValueError(
@@ -68,13 +71,13 @@ class Table:
 
 def _is_missing(value: Any) -> bool:
     if isinstance(value, float | np.floating):
-        return bool(value != value)
+        return math.isnan(value)
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def missing_cells(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "O":
-        return np.frompyfunc(_is_missing, 1, 1)(values).astype(bool)
+        return np.fromiter(map(_is_missing, values.flat), bool).reshape(values.shape)
     return values != values
 
 
