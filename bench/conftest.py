@@ -7,6 +7,7 @@ from functools import lru_cache
 from importlib.metadata import PackageNotFoundError, version
 from itertools import groupby
 from pathlib import Path
+from timeit import repeat
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from threadpoolctl import threadpool_info
 import fastpr
 
 IDLE_SECONDS = 0.12  # for the last contestant's threads to stop spinning
+SHORT_SECONDS = 1.0
 LONG_SECONDS = 1.5  # a longer job is timed once
 PACKAGES = (
     "numpy",
@@ -46,6 +48,19 @@ def built(case):
     return case.build()
 
 
+def time_again(case, race, budget):
+    """A second turn for every short job, since a shared machine's speed comes and goes."""
+    for contestant, seconds in case.seconds.items():
+        if seconds < SHORT_SECONDS and not isinstance(case.results[contestant], SelfTimed):
+            time.sleep(IDLE_SECONDS)
+            turns = repeat(race.runs[contestant], number=1, repeat=rounds_for(seconds, budget))
+            case.seconds[contestant] = min(seconds, *turns)
+
+
+def rounds_for(seconds, budget):
+    return int(np.clip(budget / seconds, 2, 300))
+
+
 @pytest.fixture
 def compete(request, case, contestant):
     """Time a contestant: its best of several rounds. Ours runs last, and checks the answers."""
@@ -62,17 +77,20 @@ def compete(request, case, contestant):
         seconds = time.perf_counter() - start
         if isinstance(result, SelfTimed):
             again = [job().seconds for _ in range(3 * (seconds < LONG_SECONDS))]
-            result, seconds = result.value, min([result.seconds, *again])
+            seconds = min([result.seconds, *again])
         elif seconds < LONG_SECONDS:
             benchmark = request.getfixturevalue("benchmark")
             benchmark.group = f"{case.suite}: {case.name}"
-            rounds = int(np.clip(request.config.getoption("--seconds") / seconds, 2, 300))
+            rounds = rounds_for(seconds, request.config.getoption("--seconds"))
             benchmark.pedantic(job, rounds=rounds)
             seconds = min(seconds, benchmark.stats["min"])
         case.results[contestant], case.seconds[contestant] = result, seconds
         if contestant == OURS:
+            time_again(case, race, request.config.getoption("--seconds"))
             results, case.results = case.results, {}
-            race.check(results)
+            race.check(
+                {c: r.value if isinstance(r, SelfTimed) else r for c, r in results.items()}
+            )
             tracemalloc.start()
             job()
             case.peak_bytes = tracemalloc.get_traced_memory()[1]

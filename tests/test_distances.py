@@ -287,3 +287,27 @@ def test_zero_over_zero_is_no_distance():
     assert knn([[1, 2, 3], [3, 1, 1], [0.1, 0.2, 0.3]], k=1, metric="jensenshannon")[1][0] == 2
     with pytest.raises(ValueError, match="non-negative"):
         pairwise_distances([[1, -1]], metric="jensenshannon")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+@pytest.mark.parametrize("width", [64, 811])
+def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
+    """At these sizes products are used, which cancel."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(601, width))
+    rows[1:40:2] = rows[0:40:2] + np.geomspace(1e-4, 1, 20)[:, None] * rows[1:40:2]
+    rows[50], rows[52] = rows[51], 1e9 * rows[52]
+    rows = rows.astype(dtype)
+    wide = rows.astype(float)
+    if metric == "cosine":
+        wide /= np.linalg.norm(wide, axis=1, keepdims=True) * np.sqrt(2)
+    expected = cdist(wide, wide, "sqeuclidean" if metric == "cosine" else metric)
+    found = pairwise_distances(rows, metric=metric)
+    assert_array_equal(found, found.T)
+    assert_allclose(found, expected, rtol=RTOL[dtype])
+    assert_allclose(
+        pairwise_distances(rows[:300], rows, metric), expected[:300], rtol=RTOL[dtype]
+    )
+    gram = np.exp(-cdist(rows, rows, "sqeuclidean") / width)
+    assert_allclose(pairwise_kernels(rows, metric="rbf"), gram, rtol=RTOL[dtype])

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.bank import KERNELS, Form, Kernel, Measure, named_kernel
+from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.foreign import foreign_matrix
 from fastpr._engine.output import check_out, deliver
 from fastpr._engine.rows import (
@@ -17,7 +18,6 @@ from fastpr._engine.rows import (
     directions,
 )
 from fastpr._engine.runtime import thread_count
-from fastpr._engine.source import measured_source
 
 _PARAMETERS = {
     Form.IDENTITY: (),
@@ -73,7 +73,7 @@ def pairwise_kernels(
     elif metric == "cosine":
         unit = directions(a, n_threads)
         a, b = unit, unit if b is a else directions(b, n_threads)
-    return deliver(measured_source(a, b, kernel, n_threads), out)
+    return deliver(matrix_tiles(a, b, kernel, n_threads), out)
 
 
 def _kernel(metric: Any, params: dict[str, Any], n_columns: int) -> Kernel:

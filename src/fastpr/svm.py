@@ -15,6 +15,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from fastpr._engine.affine import linear_decisions, linear_job
 from fastpr._engine.bank import named_kernel
+from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.opaque import call_pairwise
 from fastpr._engine.replay import Job, summing_job
 from fastpr._engine.rows import (
@@ -26,7 +27,6 @@ from fastpr._engine.rows import (
     working_dtype,
 )
 from fastpr._engine.runtime import thread_count
-from fastpr._engine.source import measured_source
 from fastpr._engine.statistics import column_moments, scale_gamma
 from fastpr._estimator import Estimator
 from fastpr._pairs import (
@@ -316,7 +316,7 @@ class SVC(ClassifierMixin, Estimator):
 
     def _plan(self, queries: Any, dtype: np.dtype, out: np.ndarray, n_threads: int) -> Any:
         tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-        source = measured_source(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
+        source = matrix_tiles(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
         return source.plan_combinations(out, self._pair_coef)
 
     def _row_job(self, dtype: np.dtype) -> Job | None:

@@ -1,11 +1,12 @@
 """Two tables under a metric: the tile's source, the exact measure, and how far they differ."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastpr._engine.bank import Form, Kernel, Measure
+from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.metrics import Metric, Prepared
 from fastpr._engine.rows import (
     FLOAT64,
@@ -98,9 +99,10 @@ class Comparison:
         doubtful = floor > 0 or self.left.marked or self.right.marked
         doubtful |= kernel.measure == Measure.MINKOWSKI or is_sparse(self.left.proxy)
         exact = self.exact if doubtful else None
-        return measured_source(
-            self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor
-        )
+        tiles: Any = (
+            matrix_tiles if floor >= 0 else measured_source
+        )  # a filter's bound is the tile's
+        return tiles(self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor)
 
     def exact_growth(self) -> float:
         """A bound on the relative rounding error of the root of an exact sum."""

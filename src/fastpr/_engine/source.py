@@ -147,7 +147,7 @@ class Source:
             return out
         # A fresh page is cleared by the thread that first writes to it, so each band has one
         # thread. Cheap values go in thin bands, which are filled while they are still in cache.
-        band_rows = max(BAND_ROWS[0] * (1 + int(self.cost) // 32), PAGE_BYTES // out.strides[0])
+        band_rows = max(BAND_ROWS[0] * (1 + int(self.cost) // 14), PAGE_BYTES // out.strides[0])
         n_bands = -(-n_left // (band_rows * self.n_threads)) * self.n_threads
         by_group = n_bands >= TASKS_PER_THREAD * self.n_threads
         band_rows = -(-n_left // (6 * n_bands)) * 6 if by_group else BAND_ROWS[1]

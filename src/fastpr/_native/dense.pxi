@@ -47,7 +47,7 @@ cdef class Dense(Measured):
             pack_vector(rows, depth, panel_of(work, v, depth), panel_stride(work.width))
 
     cdef void measure(self, Work* work, Py_ssize_t modality) noexcept nogil:
-        cdef Py_ssize_t r, v, start = self.recipe.column_offsets[modality]
+        cdef Py_ssize_t start = self.recipe.column_offsets[modality]
         cdef Py_ssize_t depth = self.recipe.column_offsets[modality + 1] - start
         cdef const int64_t* columns = &self.recipe.columns[start]
         cdef Measure measure = <Measure>self.recipe.measures[modality]
@@ -67,6 +67,10 @@ cdef class Dense(Measured):
             dense_strip(MINKOWSKI, self, work, columns, depth)
         if measure == JACCARD or measure == MINKOWSKI:
             self.complete(work, measure)
+        self.review(work)
+
+    cdef void review(self, Work* work) noexcept nogil:
+        cdef Py_ssize_t r, v
         if self.exact is not None:
             for r in range(work.n_rows):
                 for v in range(work.padded_lanes // LANES):
@@ -90,6 +94,47 @@ cdef class Dense(Measured):
                     total = where_greater(splat(1) / low, total, total, splat(0))
                     total = where_greater(total, low, total, splat(0))
                     store(sums, positive_power(total, 1 / self.power))
+
+
+cdef class Expanded(Dense):
+    """Squared distances as |x|^2 + |y|^2 - 2 <x, y>, for a recipe that measures products.
+
+    That cancels for close rows, so a sum below `share` of the two squares is rechecked too.
+    Right rows must be swept in rising order.
+    """
+
+    cdef const real[::1] left_squares, right_squares
+    cdef real share
+
+    def __init__(self, recipe, left, right, exact, floor, left_squares, right_squares, share):
+        super().__init__(recipe, left, right, exact, floor)
+        self.left_squares, self.right_squares, self.share = left_squares, right_squares, share
+
+    cdef void review(self, Work* work) noexcept nogil:
+        cdef real squares[LANES]
+        cdef real lefts[MAX_STRIP]
+        cdef real* sums
+        cdef Py_ssize_t r, v, i, n_rows = work.n_rows, width = work.width
+        cdef const real* rights = &self.right_squares[0]
+        cdef vec both, right, total, least, share = splat(self.share), floor = splat(self.floor)
+        for r in range(n_rows):
+            lefts[r] = self.left_squares[work.left_rows[r]]
+        for v in range(work.padded_lanes // LANES):
+            i = work.right_rows[v * LANES]
+            if work.right_rows[(v + 1) * LANES - 1] == i + LANES - 1:
+                right = load(rights + i)
+            else:
+                for i in range(LANES):
+                    squares[i] = rights[work.right_rows[v * LANES + i]]
+                right = load(squares)
+            sums = work.sums + v * LANES
+            for r in range(n_rows):
+                both = right + splat(lefts[r])
+                total = vfma(load(sums + r * width), splat(-2), both)
+                least = vmax(both * share, floor)
+                store(sums + r * width, total)
+                if not_greater(total, least):
+                    Measured.recheck(self, work, r, v * LANES, least)
 
 
 cdef void pack_vector(

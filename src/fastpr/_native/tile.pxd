@@ -20,7 +20,8 @@ cdef inline vec step(Measure measure, double power, vec total, vec a, vec b) noe
     if measure == SQUARED:
         return vfma(difference, difference, total)
     if measure == ABSOLUTE:
-        return total + vabs(difference)
+        # Some processors add and multiply on separate pipes, and this uses both.
+        return vfma(vabs(difference), splat(1), total)
     if measure == LARGEST:
         return vmax(total, vabs(difference))
     if measure == UNEQUAL:
