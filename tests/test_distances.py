@@ -311,3 +311,8 @@ def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
     )
     gram = np.exp(-cdist(rows, rows, "sqeuclidean") / width)
     assert_allclose(pairwise_kernels(rows, metric="rbf"), gram, rtol=RTOL[dtype])
+
+
+def test_a_nan_weight_is_an_error():
+    with pytest.raises(ValueError, match="NaN"):
+        pairwise_distances([[0, 1], [2, 5]], metric="minkowski", w=[1, np.nan])

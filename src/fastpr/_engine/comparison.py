@@ -99,9 +99,8 @@ class Comparison:
         doubtful = floor > 0 or self.left.marked or self.right.marked
         doubtful |= kernel.measure == Measure.MINKOWSKI or is_sparse(self.left.proxy)
         exact = self.exact if doubtful else None
-        tiles: Any = (
-            matrix_tiles if floor >= 0 else measured_source
-        )  # a filter's bound is the tile's
+        # A filter has a negative floor, and its bound holds only for direct sums.
+        tiles: Any = matrix_tiles if floor >= 0 else measured_source
         return tiles(self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor)
 
     def exact_growth(self) -> float:

@@ -111,7 +111,8 @@ def foreign_distances(metric: Any, left: Any, right: Any, params: dict) -> np.nd
         ):
             raise ValueError("jensenshannon needs non-negative rows that are not all zero.")
         distances = cdist(left, right, metric, **params)
-        distances[np.isnan(distances)] = 0  # two zero rows, or a root of a rounding error
+        if metric != "minkowski":  # whose NaN comes from its weights, and is an error
+            distances[np.isnan(distances)] = 0  # two zero rows, or a root of a rounding error
     if np.isnan(distances).any():
         raise ValueError(f"The metric {metric!r} gave NaN.")
     return distances
