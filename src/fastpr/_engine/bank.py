@@ -77,7 +77,7 @@ class Bank(NamedTuple):
     shapes: np.ndarray  # gamma, coef0, degree
 
 
-RUNGS = {2.0**rung: rung for rung in range(1, 7)}  # each doubles the rounding error
+N_RUNGS = 13  # in a ladder; each doubles the rounding error
 _BOUNDS = np.array([0, 1])
 
 
@@ -93,35 +93,34 @@ def single_bank(kernel: Kernel, n_columns: int) -> Bank:
     )
 
 
-def build_bank(kernels: Sequence[Kernel], columns: Sequence[np.ndarray]) -> Bank:
-    """Neighbouring kernels with one measure and the same `columns` object share a sum."""
-    opens = [
-        i == 0 or columns[i] is not columns[i - 1] or kernel[0] != kernels[i - 1][0]
-        for i, kernel in enumerate(kernels)
-    ]
+def build_bank(
+    kernels: Sequence[Kernel], gammas: Sequence[Sequence[float]], columns: Sequence[np.ndarray]
+) -> Bank:
+    """For float64 rows. Each kernel is a modality on its columns, with each of its gammas."""
+    counts = np.fromiter(map(len, gammas), np.int64, len(gammas))
     table = np.fromiter(chain.from_iterable(kernels), np.float64).reshape(len(kernels), -1)
-    if not all(opens):
-        _form_ladders(table, opens)
-    distinct = [used for used, new in zip(columns, opens, strict=True) if new]
+    modalities = np.arange(len(kernels)).repeat(counts)
+    forms, shapes = table[modalities, 1].astype(np.int64), table[modalities, 2:].copy()
+    scaled = forms != Form.IDENTITY
+    shapes[scaled, 0] = np.fromiter(chain.from_iterable(gammas), np.float64)[scaled]
+    _form_ladders(forms, shapes, modalities)
     return Bank(
-        table[opens, 0].astype(np.int64),
-        np.cumsum([0, *map(len, distinct)]),
-        np.concatenate(distinct, dtype=np.int64),
-        np.cumsum(opens) - 1,
-        table[:, 1].astype(np.int64),
-        np.ascontiguousarray(table[:, 2:]),
+        table[:, 0].astype(np.int64),
+        np.cumsum([0, *map(len, columns)]),
+        np.concatenate(columns, dtype=np.int64),
+        modalities,
+        forms,
+        shapes,
     )
 
 
-def _form_ladders(table: np.ndarray, opens: list[bool]) -> None:
-    """Where a modality's gamma goes on doubling, make its decaying kernels powers of one."""
-    forms, gammas, rungs = (table[:, column].tolist() for column in (1, 2, 4))
-    decays, foot = (table[:, 1] == Form.DECAY).tolist(), 0
-    for i, new in enumerate(opens):
-        rung = RUNGS.get(gammas[i] / gammas[foot]) if gammas[foot] else None
-        if new or not rung or not (decays[i] and decays[foot]):
-            foot = i
-        else:
-            forms[foot] = forms[i] = Form.RUNG
-            gammas[i], rungs[foot], rungs[i] = gammas[foot], 0, rung
-    table[:, 1], table[:, 2], table[:, 4] = forms, gammas, rungs
+def _form_ladders(forms: np.ndarray, shapes: np.ndarray, modalities: np.ndarray) -> None:
+    """Make each decaying kernel a rung: of the last one's ladder, if its gamma has doubled."""
+    decaying = np.flatnonzero(forms == Form.DECAY)
+    digits, powers = np.frexp(shapes[decaying, 0])
+    opens = np.ones(len(decaying), bool)
+    opens[1:] = (np.diff(modalities[decaying]) != 0) | (np.diff(digits) != 0)
+    opens[1:] |= np.diff(powers) <= 0
+    rungs = (powers - powers[opens][opens.cumsum() - 1]) % N_RUNGS
+    forms[decaying], shapes[decaying, 2] = Form.RUNG, rungs
+    shapes[decaying, 0] = np.ldexp(digits, powers - rungs)

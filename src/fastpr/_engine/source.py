@@ -19,6 +19,7 @@ TASKS_PER_THREAD = 4
 BAND_ROWS = (48, 4800)  # left rows for which a block is packed, when storing a matrix
 PAGE_BYTES = 2**22  # two huge pages
 MIRROR_COST = 48  # a value that costs less is computed twice sooner than it is transposed
+EACH_TILES = 8  # in a strip, for each time that every kernel's sums are fetched
 MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 
 # Costs count multiply-adds on one lane, with other work converted to match.
@@ -172,7 +173,7 @@ class Source:
         """Add `coef @ K` to `out` group by group; a 2-D `out` has a row for each kernel."""
         each = out.ndim == 2
         ending = self.core.WeightedSum(coef, out if each else out[None], each)
-        self.plan(ending, left, right, each=each)()
+        self.plan(ending, left, right, each=each, tiles=EACH_TILES * each)()
 
     def plan_combinations(self, out: np.ndarray, coef: Any) -> Callable[[], None]:
         """To add `K.T @ coef` to `out`. `coef` is a vector, or CSR with 64-bit indices."""

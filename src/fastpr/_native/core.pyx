@@ -22,6 +22,7 @@ CODE_GAIN = BYTE_GAIN
 
 include "rows.pxi"
 include "sweep.pxi"
+include "ladder.pxi"
 include "dense.pxi"
 include "sparse.pxi"
 include "table.pxi"

@@ -84,6 +84,28 @@ cdef class WeightedSum(Ending):
         if r < work.n_rows:
             add_rows(out, work, values + r * work.width, coef + r, work.n_rows - r)
 
+    cdef void take_each_rung(self, Work* work, const Ladder* ladder) noexcept nogil:
+        cdef vec totals[N_RUNGS]
+        cdef Py_ssize_t k, v, lane, count
+        for v in range(work.padded_lanes // LANES):
+            lane, count = work.right_start + v * LANES, work.n_lanes - v * LANES
+            for k in range(ladder.height):
+                if ladder.positions[k] >= 0:
+                    totals[k] = splat(0)
+                    copy_lanes(&totals[k], &self.out[ladder.positions[k], lane], count)
+            add_ladder_products(work, ladder, &self.coef[work.left_start], v, totals)
+            for k in range(ladder.height):
+                if ladder.positions[k] >= 0:
+                    copy_lanes(&self.out[ladder.positions[k], lane], &totals[k], count)
+
+
+cdef inline void copy_lanes(void* target, const void* source, Py_ssize_t count) noexcept nogil:
+    """Up to a vector of values."""
+    if count >= LANES:
+        memcpy(target, source, sizeof(vec))
+    else:
+        memcpy(target, source, count * sizeof(real))
+
 
 cdef class WeightedSums(Ending):
     """Adds `K.T @ W` to `out`, for a CSR matrix W with one row for each left position."""

@@ -7,8 +7,6 @@ cdef enum:
     MAX_STRIP = 96
     COST_PER_CHECK = 20_000_000  # multiply-adds between two looks for Ctrl-C
 
-cdef double NEGLIGIBLE = 1e-100  # a floor that keeps squares out of the slow subnormal range
-
 
 cdef struct Work:
     Worker* worker
@@ -25,9 +23,6 @@ cdef struct Work:
     int64_t left_rows[MAX_STRIP]
     real* sums
     real* values
-    real* rungs  # the last values of a ladder of widths, at the power `rung`
-    double rung
-    double ladder  # its gamma
     char* source_scratch
     char* ending_scratch
 
@@ -93,6 +88,9 @@ cdef class Ending:
     cdef void take(self, Work* work, const real* values, Py_ssize_t kernel) noexcept nogil:
         pass
 
+    cdef void take_each_rung(self, Work* work, const Ladder* ladder) noexcept nogil:
+        pass
+
     cdef void end(self, Work* work) noexcept nogil:
         pass
 
@@ -115,43 +113,6 @@ cdef inline void add_form(
             store(values + v * LANES, value)
 
 
-cdef inline void add_rung(
-    Work* work, int n_squarings, real weight, bint accumulate
-) noexcept nogil:
-    """Doubling gamma squares a decaying kernel, which costs far less than an exponential."""
-    cdef real* rungs = work.rungs
-    cdef real* values = work.values
-    cdef Py_ssize_t r, v, at, width = work.width, n_vectors = work.padded_lanes // LANES
-    cdef int _
-    cdef vec value, floor = splat(NEGLIGIBLE)
-    for r in range(work.n_rows):
-        for v in range(n_vectors):
-            at = r * width + v * LANES
-            value = load(rungs + at)
-            for _ in range(n_squarings):
-                value = vmax(value, floor)
-                value = value * value
-            store(rungs + at, value)
-            if accumulate:
-                store(values + at, vfma(value, splat(weight), load(values + at)))
-            else:
-                store(values + at, value * splat(weight))
-
-
-cdef void climb(Work* work, Shape shape, real weight, bint accumulate) noexcept nogil:
-    """Reach rung `shape.degree`. The value is the same from whichever rung it starts."""
-    cdef real* values = work.values
-    if not (work.ladder == shape.gamma and work.rung <= shape.degree):
-        work.values, work.ladder, work.rung = work.rungs, shape.gamma, 0
-        add_form(work, DECAY, shape, 1, False)
-        work.values = values
-    if shape.degree == work.rung + 1:
-        add_rung(work, 1, weight, accumulate)
-    else:
-        add_rung(work, <int>(shape.degree - work.rung), weight, accumulate)
-    work.rung = shape.degree
-
-
 cdef const real* finish_kernel(
     Work* work, Recipe recipe, Py_ssize_t kernel, real weight, bint accumulate, bint alone
 ) noexcept nogil:
@@ -163,8 +124,6 @@ cdef const real* finish_kernel(
         return work.sums
     if form == DECAY:  # the hot ones get loops of their own
         add_form(work, DECAY, shape, weight, accumulate)
-    elif form == RUNG:
-        climb(work, shape, weight, accumulate)
     elif form == ROOT and alone and weight == 1:
         add_form(work, ROOT, shape, 1, False)
     elif form == IDENTITY:
@@ -214,7 +173,7 @@ cdef class Sweep:
         self.source_bytes = aligned(self.source.scratch_bytes(width))
         self.n_pieces = self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1)
         self.blocks_per_task, self.n_threads = blocks_per_task, n_threads
-        self.scratch_bytes = 3 * self.strip_bytes + self.source_bytes
+        self.scratch_bytes = 2 * self.strip_bytes + self.source_bytes
         self.scratch_bytes += self.ending.scratch_bytes(width)
 
     def run(self):
@@ -248,8 +207,7 @@ cdef class Sweep:
         work.worker, work.group, work.width = worker, group, self.width
         work.sums = <real*>worker.scratch
         work.values = <real*>(worker.scratch + self.strip_bytes)
-        work.rungs = <real*>(worker.scratch + 2 * self.strip_bytes)
-        work.source_scratch = worker.scratch + 3 * self.strip_bytes
+        work.source_scratch = worker.scratch + 2 * self.strip_bytes
         work.ending_scratch = work.source_scratch + self.source_bytes
         work.right_done = (block - self.first_block[group]) * self.width
         work.right_start = self.right.starts[group] + work.right_done
@@ -274,26 +232,33 @@ cdef class Sweep:
 
     cdef void run_strip(self, Work* work, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
         cdef bint alone = self.ending.takes_each_kernel or last - first == 1
-        cdef Py_ssize_t position, kernel, measured = -1
-        cdef const real* values
-        for position in range(first, last):
-            kernel = self.kernels[position]
+        cdef Py_ssize_t kernel, position = first, measured = -1
+        cdef const real* values = work.values
+        cdef bint accumulate
+        cdef Ladder ladder
+        while position < last:
+            kernel, accumulate = self.kernels[position], not alone and position > first
             if self.source.recipe.modalities[kernel] != measured:
                 measured = self.source.recipe.modalities[kernel]
                 self.source.measure(work, measured)
-                work.ladder, work.rung = -1, 0
+            if self.source.recipe.forms[kernel] == RUNG:
+                position = read_ladder(
+                    &ladder, self.source.recipe, &self.kernels[0], &self.weights[0], position,
+                    last,
+                )
+                if self.ending.takes_each_kernel:
+                    self.ending.take_each_rung(work, &ladder)
+                else:
+                    add_ladder(work, &ladder, accumulate)
+                continue
             values = finish_kernel(
-                work,
-                self.source.recipe,
-                kernel,
-                self.weights[position],
-                not alone and position > first,
-                alone,
+                work, self.source.recipe, kernel, self.weights[position], accumulate, alone
             )
             if self.ending.takes_each_kernel:
                 self.ending.take(work, values, position)
-            elif position == last - 1:
-                self.ending.take(work, values, 0)
+            position += 1
+        if not self.ending.takes_each_kernel:
+            self.ending.take(work, values, 0)
 
 
 cdef void sweep_task(void* sweep, Py_ssize_t task, Worker* worker) noexcept nogil:

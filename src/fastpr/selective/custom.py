@@ -34,7 +34,8 @@ SAFE_DISTANCES = (
 
 def plain_stack(stack: np.ndarray, n_threads: int) -> Any:
     """A source whose kernel k is `stack[k]`."""
-    bank = build_bank([Kernel(Measure.DOT)] * len(stack), list(np.zeros((len(stack), 1), int)))
+    count = len(stack)
+    bank = build_bank([Kernel(Measure.DOT)] * count, [[1]] * count, [np.zeros(1, int)] * count)
     return stack_source(stack, bank, n_threads)
 
 

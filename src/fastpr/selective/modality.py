@@ -98,8 +98,11 @@ class Recipe(NamedTuple):
         return self.modality.distance is not None
 
 
+_NUMBERS: Any = (float, Real)  # the first is found far sooner
+
+
 def _listed(value: Any) -> list:
-    return list(value) if isinstance(value, list | tuple | np.ndarray) else [value]
+    return list(value) if isinstance(value, (list, tuple, np.ndarray)) else [value]
 
 
 def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -> list[Recipe]:
@@ -137,7 +140,7 @@ def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -
 
 def _check(modality: Modality, kinds: list, gammas: list) -> None:
     def positive(value: Any) -> bool:
-        return isinstance(value, float | Real) and 0 < float(value) < np.inf
+        return isinstance(value, _NUMBERS) and 0 < value < np.inf
 
     if not kinds or not all(
         callable(k) or (isinstance(k, str) and k in KERNEL_NAMES) for k in kinds

@@ -99,19 +99,15 @@ class TiledKernels:
         self.values *= self.scales
         means, variances = means - self.centre, variances * self.scales**2
 
-        kernels, columns = [], []
-        own_columns = np.split((used.cumsum() - 1)[keys], sizes.cumsum()[:-1])
-        for recipe, own in zip(recipes, own_columns, strict=True):
-            for gamma in recipe.gammas:
-                if gamma == "scale":
-                    gamma = scale_gamma(means[own], variances[own])
-                kernels.append(
-                    named_kernel(
-                        recipe.kind, gamma, recipe.modality.coef0, recipe.modality.degree
-                    )
-                )
-                columns.append(own)
-        self.bank = build_bank(kernels, columns)
+        columns = np.split((used.cumsum() - 1)[keys], sizes.cumsum()[:-1])
+        self.bank = build_bank(
+            [named_kernel(r.kind, 1.0, r.modality.coef0, r.modality.degree) for r in recipes],
+            [
+                [scale_gamma(means[own], variances[own]) if g == "scale" else g for g in r.gammas]
+                for r, own in zip(recipes, columns, strict=True)
+            ],
+            columns,
+        )
 
     def source(self, spare_bytes: float, n_threads: int) -> tuple[Any, float]:
         """The training source, and the memory that it takes from the cache."""
