@@ -303,7 +303,7 @@ def test_doubling_widths_and_stored_sums_equal_ready_kernels(cache_size):
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(70, 80)), np.arange(70) % 3
     rows[:, :40] += labels[:, None] / 2
-    gammas = [*(2.0 ** np.arange(-9, 1)), 0.003, 0.012, 0.006, 64.0]
+    gammas = [*(2.0 ** np.arange(-14, 1)), 0.003, 0.012, 0.012, 0.006, 64.0]
     parts = {"a": slice(0, 40), "b": slice(40, 80)}
     squares = [
         cdist(*[standardised(rows[:, part])] * 2, "sqeuclidean") for part in parts.values()
@@ -324,3 +324,19 @@ def test_rkm_converges_where_its_local_model_would_cycle():
         rows[:, :10] += 0.5 * labels[:, None]
         modalities = {j: slice(j, j + 10) for j in range(0, 100, 10)}
         assert RKM(modalities, mu=mu, C=0.3 * mu).fit(rows, labels).n_iter_ < 100
+
+
+def test_duals_that_belong_just_off_their_bounds():
+    """Three of a word's four rows at C would give it a norm a hair above mu."""
+    rng = np.random.default_rng(0)
+    words = (10 ** rng.uniform(0, 4, 36000)).astype(int)
+    X = sparse.csr_array((np.ones(36000), (np.arange(36000) // 30, words)), (1200, 10**4))
+    score = X[:, 10:60] @ rng.normal(size=50)
+    mu = 3 * np.sqrt(300 / (1 - 4 / 1200)) * (1 - 1e-4)
+    model = SKM(mu=mu, max_iter=5).fit(X, score > np.median(score))
+    alpha = np.zeros(1200)
+    alpha[model.support_] = model.dual_coef_[0]
+    variances = X.power(2).mean(axis=0) - X.mean(axis=0) ** 2
+    norms = (alpha @ X)[variances > 0] ** 2 / variances[variances > 0]
+    dual = np.abs(alpha).sum() - np.maximum(norms - mu**2, 0).sum() / 2
+    assert dual >= model.objective_ * (1 - 1e-4)

@@ -23,6 +23,7 @@ from fastpr._solver.interior import Iterate, interior_path, restore_sum
 
 MAX_VALUES = 2**25  # in the matrices of a step
 JITTER = 1e-14
+CAUTION = 1e-4  # how much nearer its bound a dual must be, on a second try
 
 
 def is_direct(family: Family, duals: Duals) -> bool:
@@ -166,10 +167,11 @@ def saddle_points(
     upper = np.concatenate([duals.upper, np.ones(n_kernels)])
     units = np.concatenate([np.ones(size), np.full(n_kernels, duals.n_problems * mu**2 / 2)])
 
-    def snapped(point: Iterate) -> np.ndarray:
+    def snapped(point: Iterate, boldness: float = 1.0) -> np.ndarray:
         """A variable goes to its bound if that is relatively nearer than its force is to 0."""
         parts = np.abs(point.x[:size]), point.x[size:]
         typical = np.repeat([dot(part, part) / part.sum() for part in parts], [size, n_kernels])
+        typical[:size] *= boldness
         on_lower, on_upper = point.gaps * units < point.forces * typical
         x = np.where(on_lower, lower, np.where(on_upper, upper, point.x.clip(lower, upper)))
         for span in map(slice, duals.offsets[:-1], duals.offsets[1:]):
@@ -177,10 +179,19 @@ def saddle_points(
         duals.alpha[:] = x[:size]
         return x[size:]
 
-    point = None
+    def shrunk(weights: np.ndarray) -> np.ndarray:
+        """The same model from a smaller alpha, so that rounding lifts no norm above mu^2."""
+        excess = family.norms(duals)[weights < 1].max(initial=mu**2) / mu**2
+        duals.alpha[:] /= np.sqrt(excess)
+        return np.minimum(weights * np.sqrt(excess), 1)
+
+    point, n_tries = None, 0
     for point in interior_path(model, x, lower, upper, units):
         slack = dot(point.gaps, point.forces) / dot(signs, point.x[:size])
         if slack < max(tol / 30, 1e-8) and point.unmet < 0.1:
+            n_tries += 1
             yield snapped(point)
+            if n_tries > 1:  # some duals may belong just off their bounds
+                yield shrunk(snapped(point, CAUTION))
     if point is not None:
         yield snapped(point)

@@ -18,11 +18,13 @@ from fastpr._solver.weighted import Point, Selection, WeightedSvm
 
 SPARE_CANDIDATES = 64  # the least number beyond those in use
 SPARE_SHARE = 0.01  # and the least share of all kernels
+DIRECT_SPARE = 1000  # beyond so many, factoring their matrix costs more than a restart
 RECHECK = 0.3  # all kernels are looked at when the gap falls to this share; later if many
 NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
 SOLVE_OVERHEAD = 5e7  # in multiply-adds
 INTERIOR_STEPS = 25
 WARM_GAP, WARM_DAMPING = 3e-3, 1e-3  # what to expect of a start from nearby solutions
+LANDING_PATIENCE = 8  # interior points in a row that may fail to halve the gap
 PATIENCE = 100  # steps without progress
 
 
@@ -83,7 +85,7 @@ class SupportPath:
         n_active = int(np.count_nonzero(weights))
         count = n_active + max(SPARE_CANDIDATES, n_active, int(SPARE_SHARE * self.n_usable))
         if saddle.is_direct(self.family, self.duals):
-            count = self._affordable(count)
+            count = self._affordable(min(count, n_active + max(n_active, DIRECT_SPARE)))
         scores = np.where(weights > 0, np.inf, np.where(self.family.sizes > 0, norms, -np.inf))
         chosen = np.argsort(-scores, kind="stable")[: min(count, self.n_usable)]
         kernels, self.tried_interior = np.sort(chosen), False
@@ -94,7 +96,7 @@ class SupportPath:
 
     def _affordable(self, count: int) -> int:
         """Each change of candidates restarts the interior-point method, so take many."""
-        count = max(count, min(8 * len(self.duals.rows), 1000))
+        count = max(count, min(8 * len(self.duals.rows), DIRECT_SPARE))
         cost = saddle.step_cost(self.family, self.duals, count)
         everything = saddle.step_cost(self.family, self.duals, self.n_usable)
         return self.n_usable if everything <= 4 * cost < np.inf else count
@@ -132,13 +134,16 @@ class SupportPath:
                 return None
         self.tried_interior, duals.ridge = True, 0.0
         best: tuple = (np.inf, duals.alpha.copy(), None)
+        failures = 0
         for weights in saddle.saddle_points(
             self.part, duals, self.full_alpha, self.mu, self.tol, self.svm.n_threads
         ):
-            point = self.svm.solve(self.part, weights, np.inf)
-            if (gap := self.gap(point, point.norms)) < best[0]:
+            point = self.svm.measure(self.part, weights)
+            gap = self.gap(point, point.norms)
+            failures = 0 if gap < best[0] / 2 else failures + 1
+            if gap < best[0]:
                 best = (gap, duals.alpha.copy(), point)
-            if gap <= self.tol:
+            if gap <= self.tol or failures > LANDING_PATIENCE:
                 break
         duals.alpha[:] = best[1]
         self.newton.start_from(best[0])

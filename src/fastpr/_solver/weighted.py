@@ -111,6 +111,30 @@ class WeightedSvm:
             chosen |= ~duals.spread(duals.totals(chosen) > 1)
             near = np.inf if chosen.mean() > 0.7 or near > 4 else 2 * near
             self._improve(family, weights, np.flatnonzero(chosen | (near == np.inf)), tol)
+        return self._point(family, weights, plain, intercepts, violation)
+
+    def measure(self, family: Family, weights: np.ndarray) -> Point:
+        """The point at an alpha from an interior-point method, with no ridge."""
+        duals = self.duals
+        duals.gradient[:] = self.signs - family.image(duals, weights)
+        highest, lowest, intercepts = duals.survey()
+        # A variable that is barely off its bound says little about the intercept.
+        trust = np.minimum(duals.alpha - duals.lower, duals.upper - duals.alpha) ** 2
+        total = duals.totals(trust)
+        np.divide(duals.totals(trust * duals.gradient), total, intercepts, where=total > 0)
+        violation = float((highest - lowest).max())
+        return self._point(family, weights, duals.gradient, intercepts, violation)
+
+    def _point(
+        self,
+        family: Family,
+        weights: np.ndarray,
+        plain: np.ndarray,
+        intercepts: np.ndarray,
+        violation: float,
+    ) -> Point:
+        """`plain` is the gradient without the ridge's term."""
+        duals = self.duals
         share, moved = 1 / duals.n_problems, duals.alpha - self.anchor
         return Point(
             weights,
