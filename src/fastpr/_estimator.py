@@ -1,7 +1,7 @@
 """The base of all estimators: a clean start for each fit, and versioned pickles."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from inspect import cleandoc
 from textwrap import dedent
 from typing import Any
@@ -35,6 +35,12 @@ class Estimator(BaseEstimator):
         if cls.__doc__:
             shared = "\n" + dedent(text).strip()
             cls.__doc__ = cleandoc(cls.__doc__).replace(f"\n{line}", shared, 1)
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:
+        """Reading the signature would take a tenth of a small fit."""
+        return super()._get_param_names()
 
     def _begin_fit(self) -> None:
         """Check the parameters, and forget the last fit."""

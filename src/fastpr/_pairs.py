@@ -86,3 +86,10 @@ def winners(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     if scores.size == 1:  # a tenth of the time of the general line
         return classes[1:2].copy() if scores.item() > 0 else classes[:1].copy()
     return classes.take(scores > 0 if scores.ndim == 1 else scores.argmax(1))
+
+
+def classes_at(classes: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """May return `positions` itself, since the usual labels 0, 1, 2, ... need no look-up."""
+    if classes.dtype == positions.dtype and classes[0] == 0 and classes[-1] == len(classes) - 1:
+        return positions
+    return classes.take(positions)

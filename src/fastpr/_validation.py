@@ -13,14 +13,15 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fastpr._engine.rows import Checked, Matrix, as_matrix, check_rows, is_sparse, refuse_masked
+from fastpr._engine.rows import Checked, Matrix, as_matrix, check_values, is_sparse, refuse_masked
 from fastpr._engine.runtime import thread_count
 
 
 def check_input(estimator: Any, X: Any, *, reset: bool, sparse: bool = True) -> Checked:
     """Validate `X`, and record (`reset`) or compare its width and column names."""
     matrix = input_matrix(estimator, X, reset=reset, sparse=sparse)
-    return check_rows(matrix, "X", thread_count(estimator.n_jobs) if matrix.size > 2**19 else 1)
+    n_threads = thread_count(estimator.n_jobs) if matrix.size > 2**19 else 1
+    return check_values(matrix, "X", n_threads)
 
 
 def input_matrix(estimator: Any, X: Any, *, reset: bool, sparse: bool = True) -> Matrix:

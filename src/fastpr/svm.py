@@ -130,7 +130,7 @@ class SVC(ClassifierMixin, Estimator):
         "random_state": ["random_state"],
         "n_jobs": [Integral, None],
     }
-    _derived = ("_pair_coef",)
+    _derived = ("_pair_coef", "_vectors")
     dual_coef_: Any
 
     def __init__(
@@ -238,6 +238,8 @@ class SVC(ClassifierMixin, Estimator):
         set_support(self, duals, targets.labels, intercepts)
         self._keep_support(X)
         self._warm("_pair_coef")
+        if self.kernel != "linear":
+            self._warm("_vectors")
         self._warn_if_short(solution.violation)
         return self
 
@@ -261,6 +263,12 @@ class SVC(ClassifierMixin, Estimator):
     @cached_property
     def _pair_coef(self) -> Any:
         return pair_coefficients(self.dual_coef_, self.n_support_)
+
+    @cached_property
+    def _vectors(self) -> Any:
+        """The support vectors in their fastest layout, which the queries then follow."""
+        vectors = self.support_vectors_
+        return vectors if is_sparse(vectors) or vectors.size == 0 else fastest_layout(vectors)
 
     def _warn_if_short(self, violation: float) -> None:
         self.fit_status_ = int(violation >= self.tol)
@@ -316,7 +324,8 @@ class SVC(ClassifierMixin, Estimator):
 
     def _plan(self, queries: Any, dtype: np.dtype, out: np.ndarray, n_threads: int) -> Any:
         tile = named_kernel(self.kernel, self._gamma, self.coef0, self.degree)
-        source = matrix_tiles(*alike(self.support_vectors_, queries, dtype), tile, n_threads)
+        vectors = self._vectors if queries.shape[0] > 1 else self.support_vectors_
+        source = matrix_tiles(*alike(vectors, queries, dtype), tile, n_threads)
         return source.plan_combinations(out, self._pair_coef)
 
     def _row_job(self, dtype: np.dtype) -> Job | None:

@@ -13,6 +13,7 @@ from fastpr._engine.rows import FLOAT32, FLOAT64, Matrix, check_rows, is_sparse,
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import PARALLEL_COST, Source, measured_source, require_shapes
 
+STREAMED_ROWS = 18  # of coefficients; more of them repay packing the data
 PASS_COST = 6  # of one stored value, in multiply-adds of the tile
 
 
@@ -35,12 +36,17 @@ def project(rows: Matrix, vector: np.ndarray, n_threads: int) -> np.ndarray:
 
 
 def _products(rows: np.ndarray, coef: np.ndarray, n_threads: int) -> Source:
-    if rows.dtype != FLOAT32:
+    single = rows.dtype == FLOAT32
+    if len(coef) > STREAMED_ROWS and not single:
         return measured_source(coef, rows, Kernel(Measure.DOT), n_threads)
     require_shapes(coef.shape[1] == rows.shape[1])
     source = measured_source(coef, coef, Kernel(Measure.DOT), n_threads)
-    native = source.core.Widened(source.core.Recipe(*source.bank), native_rows(coef), rows)
-    return replace(source, native=native, shape=(len(coef), len(rows)), symmetric=False)
+    recipe, left = source.core.Recipe(*source.bank), native_rows(coef)
+    source = replace(source, shape=(len(coef), len(rows)), symmetric=False)
+    if len(coef) > STREAMED_ROWS:
+        return replace(source, native=source.core.Widened(recipe, left, rows))
+    native = source.core.Streamed(recipe, left, rows.reshape(-1).view(np.uint8), single)
+    return replace(source, native=native, lane_bytes=1, least_tiles=STREAMED_ROWS // 6)
 
 
 def linear_decisions(rows: Matrix, coef: Matrix, n_threads: int) -> np.ndarray:

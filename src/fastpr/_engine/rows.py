@@ -43,7 +43,10 @@ def refuse_masked(table: Any, name: str) -> None:
 
 def check_rows(table: Any, name: str = "X", n_threads: int = 1) -> Checked:
     """Validate a table. The result may share memory with it, and must not be written."""
-    matrix = as_matrix(table, name)
+    return check_values(as_matrix(table, name), name, n_threads)
+
+
+def check_values(matrix: Matrix, name: str, n_threads: int) -> Checked:
     values, core = stored_values(matrix), core_for(matrix.dtype)
     if len(values) < 8 * PASS_VALUES:
         smallest, largest = core.magnitudes(values)

@@ -49,6 +49,7 @@ class Source:
     weights: np.ndarray
     symmetric: bool = False
     least_vectors: int = 0  # in a block, for its tile to be at full speed
+    least_tiles: int = 0  # in a strip
     column_cost: float = 1.0  # of each column that the bank lists
     factor = None
 
@@ -102,7 +103,7 @@ class Source:
         width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
         # A block that overflows the cache must serve more rows for each time it is read.
-        tiles = max(tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize))
+        tiles = max(tiles, self.least_tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize))
         tiles = 16 if width * self.lane_bytes > 2 * BLOCK_BYTES else min(max(tiles, 1), 16)
         kernels_per_task = max(1, len(self.kernels))
         if each:

@@ -42,6 +42,7 @@ cdef class Moments(RowPass):
             row = &self.rows.values[i * width]
             for p in range(width // WIDE_LANES):
                 k = p * WIDE_LANES
+                prefetch(row + k + LEAST_AHEAD)
                 offsets = widen(row + k) - wide_load(origin + k)
                 weighted = wide_splat(weight) * offsets
                 wide_store(first + k, wide_load(first + k) + weighted)

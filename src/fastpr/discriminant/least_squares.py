@@ -13,7 +13,7 @@ from fastpr._engine.replay import Job
 from fastpr._engine.rows import Matrix, as_matrix
 from fastpr._engine.runtime import thread_count
 from fastpr._estimator import Estimator
-from fastpr._pairs import scores_from, winners
+from fastpr._pairs import classes_at, scores_from, winners
 from fastpr._solver import regression
 from fastpr._validation import check_chunk, check_targets, input_matrix
 
@@ -158,4 +158,4 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         """The class with the largest discriminant function."""
         if (scores := self._row_scores(X)) is not None:
             return winners(self.classes_, scores)
-        return self.classes_.take(linear_winners(*self._arguments(X)))
+        return classes_at(self.classes_, linear_winners(*self._arguments(X)))

@@ -18,7 +18,7 @@ from fastpr._engine.rows import FLOAT64, check_rows, converted, is_sparse, scale
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.statistics import Moments, class_medians, class_moments
 from fastpr._estimator import Estimator
-from fastpr._pairs import scores_from, winners
+from fastpr._pairs import classes_at, scores_from, winners
 from fastpr._validation import (
     check_chunk,
     check_input,
@@ -283,9 +283,8 @@ class NearestCentroid(ClassifierMixin, Estimator):
         if not self._linear:
             return winners(self.classes_, self.decision_function(X))
         rows = input_matrix(self, X, reset=False)
-        return self.classes_.take(
-            linear_winners(rows, *self._linear, thread_count(self.n_jobs))
-        )
+        n_threads = thread_count(self.n_jobs)
+        return classes_at(self.classes_, linear_winners(rows, *self._linear, n_threads))
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The logarithm of `predict_proba`."""
