@@ -171,7 +171,7 @@ class Index:
             source = comparison.sums(n_threads)
         lanes = whole(queries.shape[0], len(shards.starts))
         return source.plan(
-            collector, shards, lanes, lane_bytes=1200 + 52 * k, tiles=STRIP_TILES
+            collector, shards, lanes, lane_bytes=2000 + 100 * k, tiles=STRIP_TILES
         )
 
     def _nearest(

@@ -1,5 +1,6 @@
 """Everything that is compiled once for each vector path and floating-point type."""
 
+cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY, M_SQRT1_2, NAN, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t

@@ -58,9 +58,12 @@ cdef inline void sum_several(
     cdef const floating* other = <const floating*>exact.right.values + j * width
     cdef const floating* rows[AT_ONCE]
     cdef double totals[AT_ONCE]
-    for n in range(min(count, 64)):
-        prefetch(left + entries[n].index * width)
+    cdef Py_ssize_t line, fetched = 0, n_lines = min(1 + width * sizeof(floating) // 64, 16)
     while first < count:
+        while fetched < min(count, first + 2 * AT_ONCE + 16 // n_lines):
+            for line in range(n_lines):
+                prefetch(<const char*>(left + entries[fetched].index * width) + 64 * line)
+            fetched += 1
         for n in range(AT_ONCE):
             rows[n] = left + entries[min(first + n, count - 1)].index * width
         sum_dense(measure, rows, other, width, totals)

@@ -5,16 +5,21 @@ cdef enum:
     MAX_TRACKED = 1024  # for a larger k, keeping the bounds in order costs more than it saves
 
 
-cdef inline void insert_sorted(real* values, Py_ssize_t n_vectors, vec new) noexcept nogil:
+cdef inline vec inserted(vec before, vec current, vec new) noexcept nogil:
     """Each value stays, or gives way to the larger of the new one and the one before it."""
+    return vmin(vmax(shift_up(before, current), new), current)
+
+
+cdef inline void insert_sorted(real* values, Py_ssize_t n_vectors, vec new) noexcept nogil:
     cdef vec current, before = splat(-INFINITY)
     cdef Py_ssize_t v
     for v in range(n_vectors):
         current = load(values + v * LANES)
-        store(values + v * LANES, vmin(vmax(shift_up(before, current), new), current))
+        store(values + v * LANES, inserted(before, current, new))
         before = current
 
 
+@cython.final
 cdef class Nearest(Collector):
     """Fills `[group, query]` of both outputs, leaving alone what a short list lacks.
 
@@ -29,7 +34,7 @@ cdef class Nearest(Collector):
         self.distances, self.indices, self.budget = distances, indices, budget
         self.k = self.indices.shape[2]
         self.n_vectors = whole_vectors(self.k) // LANES if self.k <= MAX_TRACKED else 0
-        self.capacity = 3 * self.k + 48  # and room for the hits that overfill it
+        self.capacity = 6 * self.k + 96  # and room for the hits that overfill it
         self.list_bytes = aligned(
             (self.capacity + MAX_HITS) * sizeof(Entry) + self.n_vectors * sizeof(vec)
         )
@@ -37,33 +42,51 @@ cdef class Nearest(Collector):
     cdef void open(self, Shortlist* found, int64_t query, char* memory) noexcept nogil:
         cdef Py_ssize_t v
         Collector.open(self, found, query, memory)
+        prefetch(&self.distances[0, query, 0])
+        prefetch(&self.indices[0, query, 0])
         found.uppers = <real*>memory
         found.entries = <Entry*>(found.uppers + self.n_vectors * LANES)
         for v in range(self.n_vectors):
             store(found.uppers + v * LANES, splat(INFINITY))
 
-    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
-        cdef Entry* entries = found.entries + found.count
+    cdef void admit(
+        self, Shortlist* found, const real* sums, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
         cdef Py_ssize_t i
-        cdef real upper  # the row's part of the bound, squared, in the sums' units
-        cdef double reach, spare = found.slack
-        found.count += count
-        for i in range(count):
-            entries[i] = hits[i]
-            upper = hits[i].key + self.lift
-            if self.row_clipped is not None and self.row_clipped[hits[i].index] > 0:
-                reach = sqrt(upper) + self.row_clipped[hits[i].index] * self.per_unit
-                upper = reach * reach
-            insert_sorted(found.uppers, self.n_vectors, splat(upper))
-        if self.n_vectors:
-            if self.query_clipped is not None:
-                spare += self.query_clipped[found.query]
-            reach = self.grow * (self.unit * sqrt(found.uppers[self.k - 1]) + spare)
-            Collector.narrow(self, found, reach)
+        cdef vec uppers
+        append_hits(found, sums, rows, count)
+        if self.n_vectors == 1:  # which can stay in a register
+            uppers = load(found.uppers)
+            for i in range(count):
+                uppers = inserted(splat(-INFINITY), uppers, self.upper(sums[i], rows[i]))
+            store(found.uppers, uppers)
+            self.follow_uppers(found)
+        elif self.n_vectors:
+            for i in range(count):
+                if sums[i] < found.uppers[self.k - 1]:
+                    insert_sorted(found.uppers, self.n_vectors, self.upper(sums[i], rows[i]))
+                    self.follow_uppers(found)
         if found.count >= self.capacity:
             self.drop_beyond_limit(found)
             if found.count > self.capacity - self.k // 2 - 16:
                 self.settle(found)
+
+    cdef inline vec upper(self, real total, int64_t row) noexcept nogil:
+        """The row's part of the bound, squared, in the sums' units."""
+        cdef real upper = total + self.lift
+        cdef double reach
+        if self.row_clipped is not None and self.row_clipped[row] > 0:
+            reach = sqrt(upper) + self.row_clipped[row] * self.per_unit
+            upper = reach * reach
+        return splat(upper)
+
+    cdef inline void follow_uppers(self, Shortlist* found) noexcept nogil:
+        cdef double spare = found.slack
+        if self.query_clipped is not None:
+            spare += self.query_clipped[found.query]
+        Collector.narrow(
+            self, found, self.grow * (self.unit * sqrt(found.uppers[self.k - 1]) + spare)
+        )
 
     cdef void drop_beyond_limit(self, Shortlist* found) noexcept nogil:
         cdef Py_ssize_t i, kept = found.n_exact

@@ -26,6 +26,16 @@ cdef struct Shortlist:
     real* uppers
 
 
+cdef inline void append_hits(
+    Shortlist* found, const real* sums, const int64_t* rows, Py_ssize_t count
+) noexcept nogil:
+    cdef Entry* entries = found.entries + found.count
+    cdef Py_ssize_t i
+    for i in range(count):
+        entries[i].key, entries[i].index = sums[i], rows[i]
+    found.count += count
+
+
 cdef void sort_entries(Entry* entries, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t split
     while count > FEW:
@@ -60,7 +70,9 @@ cdef class Collector(Ending):
         found.reach = found.limit = INFINITY
         found.n_exact = found.count = found.n_measured = 0
 
-    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
+    cdef void admit(
+        self, Shortlist* found, const real* sums, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
         """Take up to MAX_HITS rows whose sums are within the limit."""
 
     cdef void close(self, Shortlist* found, Py_ssize_t group) noexcept nogil:
@@ -99,7 +111,6 @@ cdef class Collector(Ending):
         cdef Py_ssize_t i, r, v, lane, n_hits, first = 0, width = work.width
         cdef uint64_t word, valid
         cdef int64_t row
-        cdef Entry hit
         while first < work.n_lanes:
             valid = ~(<uint64_t>0) >> (64 - min(<Py_ssize_t>PANEL, work.n_lanes - first))
             for v in range(TILE_VECTORS):
@@ -120,8 +131,7 @@ cdef class Collector(Ending):
                     lane = first + lowest_bit(word)
                     word &= word - 1
                     if not (self.skip_self and row == lists[lane].query):
-                        hit = Entry(values[r * width + lane], row)
-                        self.admit(lists + lane, &hit, 1)
+                        self.admit(lists + lane, values + r * width + lane, &row, 1)
                         limits[lane] = lists[lane].limit
             first += PANEL
 

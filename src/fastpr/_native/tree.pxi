@@ -144,6 +144,8 @@ cdef class Descent:
         cdef int64_t query
         cdef Shortlist found
         for i in range(first, min(first + QUERIES_PER_TASK, self.query_order.shape[0])):
+            query = self.query_order[min(i + 2, self.query_order.shape[0] - 1)]
+            prefetch(&self.queries.values[query * self.queries.n_columns])
             query = self.query_order[i]
             self.collector.open(&found, query, worker.scratch)
             self.visit(
@@ -186,7 +188,7 @@ cdef class Descent:
         cdef const real* columns = &self.leaves[leaf, 0, 0]
         cdef vec totals[LEAF]  # only one for each vector is used
         cdef real sums[LEAF]
-        cdef Entry hits[LEAF]
+        cdef int64_t rows[LEAF]
         cdef Py_ssize_t i, k, v, n_hits = 0
         cdef uint64_t passed = 0
         for v in range(LEAF // 8):
@@ -205,10 +207,10 @@ cdef class Descent:
         while passed:
             i = lowest_bit(passed)
             passed &= passed - 1
-            hits[n_hits] = Entry(sums[i], self.order[leaf * LEAF + i])
-            n_hits += not self.collector.skip_self or hits[n_hits].index != found.query
+            sums[n_hits], rows[n_hits] = sums[i], self.order[leaf * LEAF + i]
+            n_hits += not self.collector.skip_self or rows[n_hits] != found.query
         if n_hits:
-            self.collector.admit(found, hits, n_hits)
+            self.collector.admit(found, sums, rows, n_hits)
 
     cdef inline vec add(self, vec total, vec a, vec b) noexcept nogil:
         if self.measure == SQUARED:

@@ -37,7 +37,9 @@ cdef class Within(Collector):
         found.entries, found.capacity = NULL, 0
         Collector.narrow(self, found, sqrt(self.exact.sum_at(self.radii[query], query)))
 
-    cdef void admit(self, Shortlist* found, const Entry* hits, Py_ssize_t count) noexcept nogil:
+    cdef void admit(
+        self, Shortlist* found, const real* sums, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
         cdef void* grown
         if found.count + count > found.capacity:
             self.settle(found)
@@ -46,8 +48,7 @@ cdef class Within(Collector):
                 self.exhausted, found.limit = True, -INFINITY
                 return
             found.entries, found.capacity = <Entry*>grown, 2 * found.count + MAX_HITS
-        memcpy(found.entries + found.count, hits, count * sizeof(Entry))
-        found.count += count
+        append_hits(found, sums, rows, count)
 
     cdef void settle(self, Shortlist* found) noexcept nogil:
         cdef Py_ssize_t i, first = found.n_exact
