@@ -26,7 +26,8 @@ def spatial_order(rows: np.ndarray, cell_rows: int, n_threads: int) -> np.ndarra
     band_rows = 1 << (len(rows) - 1).bit_length()
     while band_rows > cell_rows:
         whole = band_rows <= SUBTREE_ROWS and band_rows * n_threads < len(rows)
-        splitting.leaf_rows = cell_rows if whole else band_rows // 2
+        part_rows = 0 if whole else splitting.part_rows(band_rows)
+        splitting.leaf_rows = max(cell_rows, part_rows)
         splitting.run(len(rows), band_rows, n_threads if len(rows) > 4096 else 1)
         band_rows = splitting.leaf_rows
     return order

@@ -8,6 +8,7 @@ cdef enum:
     LEAF = MAX_HITS
     SAMPLES = 16
     MAX_BINS = 256
+    MAX_HALVINGS = 4
     QUERIES_PER_TASK = 128
 
 LEAF_ROWS = LEAF
@@ -27,28 +28,36 @@ cdef class Splitting(RowPass):
     def __init__(self, Rows rows, order, spare, bins):
         self.rows, self.order, self.spare, self.bins = rows, order, spare, bins
 
-    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        self.split(start, stop - start, self.band_rows // 2)
+    def part_rows(self, Py_ssize_t size):
+        return self.part_of(size)
 
-    cdef void split(self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t half) noexcept nogil:
-        if half < self.leaf_rows:
-            return
-        if count > half:
-            self.divide(start, count, half, self.widest_column(&self.order[start], count), 8)
-            self.split(start + half, count - half, half // 2)
-        self.split(start, min(count, half), half // 2)
+    cdef Py_ssize_t part_of(self, Py_ssize_t size) noexcept nogil:
+        """One pass makes several cuts in a column, if every column can still have as many."""
+        cdef int n_halvings = (lowest_bit(size) - lowest_bit(LEAF)) // self.rows.n_columns
+        return size >> min(max(n_halvings, 1), <int>MAX_HALVINGS)
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        self.split(start, stop - start, self.band_rows)
+
+    cdef void split(self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t size) noexcept nogil:
+        cdef Py_ssize_t i, part = max(self.part_of(size), self.leaf_rows)
+        if count > part:
+            self.divide(start, count, part, self.widest_column(&self.order[start], count), 8)
+        for i in range((count + part - 1) // part if part > self.leaf_rows else 0):
+            self.split(start + i * part, min(part, count - i * part), part)
 
     cdef void divide(
-        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t cut, Py_ssize_t k, int tries
+        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t part, Py_ssize_t k, int tries
     ) noexcept nogil:
-        """Put about the `cut` rows with the lowest column k first, by a histogram."""
+        """Sort by a histogram of column k, and again in a large bin that a cut falls in."""
         cdef const real* column = &self.rows.values[k]
         cdef int64_t* order = &self.order[start]
         cdef int64_t* spare = &self.spare[start]
         cdef uint8_t* bins = &self.bins[start]
         cdef Py_ssize_t sizes[MAX_BINS]
-        cdef Py_ssize_t i, side, width = self.rows.n_columns, stride = 1 + count // SAMPLES
-        cdef int middle = 0, n_bins = min(8 + count // 4, <Py_ssize_t>MAX_BINS)
+        cdef Py_ssize_t ends[MAX_BINS]
+        cdef Py_ssize_t i, first = 0, width = self.rows.n_columns, stride = 1 + count // SAMPLES
+        cdef int bin, n_bins = min(8 + count // 4, <Py_ssize_t>MAX_BINS)
         cdef real value, low = INFINITY, high = -INFINITY
         for i in range(count // stride):
             value = column[order[i * stride] * width]
@@ -57,22 +66,22 @@ cdef class Splitting(RowPass):
         memset(sizes, 0, n_bins * sizeof(Py_ssize_t))
         for i in range(count):
             value = (column[order[i] * width] - low) * scale + 1
-            bins[i] = <int>min(max(0, value), <real>(n_bins - 1))
-            sizes[bins[i]] += 1
-        cdef Py_ssize_t below = 0
-        while below + sizes[middle] <= cut:
-            below += sizes[middle]
-            middle += 1
-        cdef Py_ssize_t lower = 0, equal = below, upper = below + sizes[middle]
+            bin = <int>min(max(0, value), <real>(n_bins - 1))
+            bins[i] = bin
+            sizes[bin] += 1
+        for bin in range(n_bins):
+            ends[bin] = first
+            first += sizes[bin]
         for i in range(count):
-            side = (bins[i] >= middle) + (bins[i] > middle)
-            spare[
-                lower + (-(side & 1) & equal - lower) + (-(side >> 1) & upper - lower)
-            ] = order[i]
-            lower, equal, upper = lower + (side == 0), equal + (side & 1), upper + (side >> 1)
+            bin = bins[i]
+            spare[ends[bin]] = order[i]
+            ends[bin] += 1
         memcpy(order, spare, count * sizeof(int64_t))
-        if tries and sizes[middle] > 6 + 2 * count // MAX_BINS and sizes[middle] < count:
-            self.divide(start + below, sizes[middle], cut - below, k, tries - 1)
+        cdef Py_ssize_t tolerated = 6 + 2 * min(count, 2 * part) // MAX_BINS
+        for bin in range(n_bins if tries else 0):
+            first = start + ends[bin] - sizes[bin]
+            if tolerated < sizes[bin] < count and (first & part - 1) + sizes[bin] > part:
+                self.divide(first, sizes[bin], part, k, tries - 1)
 
     cdef Py_ssize_t widest_column(self, const int64_t* order, Py_ssize_t count) noexcept nogil:
         """By a sample's mean deviation, which an outlier sways less than the range."""
