@@ -25,7 +25,7 @@ from fastpr._native.exact import Exact
 
 SHARE = {4: 0.3, 8: 2.0**-10}  # by item size
 MIN_COLUMNS, MIN_ROWS = 64, 256  # below these, preparing costs more than it saves
-PROBE_ROWS = 64
+PROBE_ROWS = 48
 MAX_CLOSE = 0.002  # the share of pairs that may be measured again
 
 

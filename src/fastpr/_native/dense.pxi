@@ -3,6 +3,7 @@
 cdef enum:
     # Summing in chunks keeps a panel's chunk in cache, and float32 rounding small.
     DEPTH_CHUNK = 400
+    LONG_TILE = 16  # columns, whose sums take as long as a fetch from memory
 
 
 cdef class Measured(Source):
@@ -167,6 +168,15 @@ cdef inline real* panel_of(Work* work, Py_ssize_t v, Py_ssize_t n_columns) noexc
     return <real*>work.source_scratch + panel + v % TILE_VECTORS * LANES
 
 
+cdef inline void fetch_destination(Work* work, Py_ssize_t r, Py_ssize_t v) noexcept nogil:
+    """Where a tile's values will go, so that storing them need not wait for memory."""
+    cdef Py_ssize_t i, line, stride = work.destination_stride
+    cdef const real* first = work.destination + (work.left_done + r) * stride + v * LANES
+    for i in range(TILE_ROWS):
+        for line in range((PANEL * sizeof(real) + 63) // 64):
+            prefetch(<const char*>(first + i * stride) + 64 * line)
+
+
 cdef inline void dense_strip(
     Measure measure, Dense source, Work* work, const int64_t* columns, Py_ssize_t depth
 ) noexcept nogil:
@@ -192,6 +202,8 @@ cdef inline void dense_strip(
                 r = tile * TILE_ROWS
                 out = work.sums + r * work.width + v * LANES
                 if whole:
+                    if work.destination and chunk == n_chunks - 1 and count >= LONG_TILE:
+                        fetch_destination(work, r, v)
                     dense_tile(
                         measure, source.power, TILE_VECTORS, rows + r, panel, PANEL,
                         columns + start, count, out, work.width, chunk > 0,

@@ -9,6 +9,10 @@ cdef class Store(Ending):
     def __init__(self, out, starts, strides, bint mirrors):
         self.out, self.starts, self.strides, self.mirrors = out, starts, strides, mirrors
 
+    cdef void begin(self, Work* work) noexcept nogil:
+        work.destination = &self.out[self.starts[work.group]] + work.right_done
+        work.destination_stride = self.strides[work.group]
+
     cdef void mirror(self, Work* work, const real* values, real* out) noexcept nogil:
         cdef Py_ssize_t r, i, chunk, stride = self.strides[work.group]
         cdef const real* rows[LANES]

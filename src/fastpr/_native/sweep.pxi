@@ -23,6 +23,8 @@ cdef struct Work:
     int64_t left_rows[MAX_STRIP]
     real* sums
     real* values
+    const real* destination  # of the block's first row, if the values are stored
+    Py_ssize_t destination_stride
     char* source_scratch
     char* ending_scratch
 
@@ -215,6 +217,7 @@ cdef class Sweep:
         work.padded_lanes = whole_vectors(work.n_lanes)
         self.right.fill(work.right_rows, work.right_start, work.n_lanes, work.padded_lanes)
         self.source.pack(&work)
+        work.destination = NULL
         self.ending.begin(&work)
         cdef Py_ssize_t n_left = self.left.stops[group] - self.left.starts[group]
         cdef Py_ssize_t n_strips = 0
