@@ -290,10 +290,10 @@ def test_zero_over_zero_is_no_distance():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
-@pytest.mark.parametrize("width", [64, 811])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "cityblock"])
+@pytest.mark.parametrize("width", [64, 200, 811])
 def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
-    """At these sizes products are used, which cancel."""
+    """At these sizes products or minima are summed, which cancel."""
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(601, width))
     rows[1:40:2] = rows[0:40:2] + np.geomspace(1e-4, 1, 20)[:, None] * rows[1:40:2]

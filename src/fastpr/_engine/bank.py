@@ -23,9 +23,10 @@ class Measure(IntEnum):
     CHI_SQUARED = 5
     MINKOWSKI = 6
     JACCARD = 7
-    ANGULAR = 8
-    HAVERSINE = 9
-    MAHALANOBIS = 10
+    LESSER = 8
+    ANGULAR = 9
+    HAVERSINE = 10
+    MAHALANOBIS = 11
 
 
 class Form(IntEnum):

@@ -1,9 +1,12 @@
-"""Squared distances through products, where that is both safe and faster.
+"""Distances through cheaper sums, where that is both safe and faster.
 
-Summing (x - y)^2 takes two operations for each column, and a product takes one. The product's
-rounding error is at most 400 roundings of |x|^2 + |y|^2, since the tile sums in chunks. So it
-keeps the promised digits for any pair that is at least `SHARE` of that apart, and `Exact`
-measures the others.
+    sum (x - y)^2  =  |x|^2 + |y|^2  -  2 sum x y
+    sum |x - y|    =  sum x + sum y  -  2 sum min(x, y)
+
+Each right side saves an operation for each column. Its last term is at most the sum of the rows'
+sizes: |x|^2, or twice the sum of |x|. The tile sums in chunks of at most 400 columns, and so errs
+by about that many roundings of the sizes. A pair that is further apart than the two rows'
+*margins* thus keeps the promised digits, and `Exact` measures the others.
 """
 
 from dataclasses import replace
@@ -11,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from fastpr._engine.bank import Kernel, Measure
+from fastpr._engine.affine import project
+from fastpr._engine.bank import Kernel, Measure, single_bank
 from fastpr._engine.rows import (
     Matrix,
     is_sparse,
@@ -20,10 +24,11 @@ from fastpr._engine.rows import (
     sample_rows,
     squared_norms,
 )
-from fastpr._engine.source import Source, measured_source
+from fastpr._engine.source import Source, measured_source, unit_roundoff
 from fastpr._native.exact import Exact
 
-SHARE = {4: 0.3, 8: 2.0**-10}  # by item size
+CHEAPER = {Measure.SQUARED: Measure.DOT, Measure.ABSOLUTE: Measure.LESSER}
+ERROR = {4: 8e-5, 8: 5e-11}  # relative, by item size
 MIN_COLUMNS, MIN_ROWS = 64, 256  # below these, preparing costs more than it saves
 PROBE_ROWS = 48
 MAX_CLOSE = 0.002  # the share of pairs that may be measured again
@@ -39,27 +44,42 @@ def matrix_tiles(
 ) -> Source:
     """As `measured_source`, for a job that takes each value once."""
     source = measured_source(left, right, kernel, n_threads, exact, floor)
-    if kernel.measure != Measure.SQUARED or is_sparse(left) or not _pays(left, right):
+    measure = kernel.measure
+    if measure not in CHEAPER or is_sparse(left) or not _pays(left, right, measure):
         return source
-    squares = [squared_norms(rows, n_threads).astype(rows.dtype) for rows in (left, right)]
+    left_own = _own(left, measure, n_threads)
     native = source.core.Expanded(
-        source.core.Recipe(*source.bank._replace(measures=np.array([Measure.DOT], np.int64))),
+        source.core.Recipe(*single_bank(kernel._replace(measure=CHEAPER[measure]), left.shape[1])),
         native_rows(left),
         native_rows(right),
-        exact or Exact(row_arrays(left), row_arrays(right), Measure.SQUARED),
+        exact or Exact(row_arrays(left), row_arrays(right), measure),
         floor,
-        *squares,
-        SHARE[left.dtype.itemsize],
+        left_own,
+        left_own if right is left else _own(right, measure, n_threads),
     )
     return replace(source, native=native)
 
 
-def _pays(left: np.ndarray, right: np.ndarray) -> bool:
+def _own(rows: np.ndarray, measure: Measure, n_threads: int) -> np.ndarray:
+    """Each row's term, and its margin."""
+    width = rows.shape[1]
+    if measure == Measure.SQUARED:
+        terms = sizes = squared_norms(rows, n_threads)
+    else:
+        origin = np.zeros((1, width), rows.dtype)
+        sizes = measured_source(origin, rows, Kernel(measure, gamma=2), n_threads).matrix()[0]
+        terms = project(rows, np.ones(width), n_threads)
+    # The terms are summed in float64, in one run.
+    error = (min(width, 400) + width / 200 + 8) * unit_roundoff(rows.dtype) + width * 2.0**-53
+    return np.array([terms, sizes * (error / ERROR[rows.itemsize])], rows.dtype)
+
+
+def _pays(left: np.ndarray, right: np.ndarray, measure: Measure) -> bool:
     if left.shape[1] < MIN_COLUMNS or min(len(left), len(right)) < MIN_ROWS:
         return False
     a, b = sample_rows(left, PROBE_ROWS), sample_rows(right, 2 * PROBE_ROWS)[PROBE_ROWS:]
-    squares = squared_norms(a)[:, None] + squared_norms(b)
-    if not squares.max() < 1e200:
+    margins = _own(a, measure, 1)[1, :, None] + _own(b, measure, 1)[1]
+    if not float(margins.max()) < 1e200:
         return False
-    apart = measured_source(a, b, Kernel(Measure.SQUARED), 1).matrix()
-    return bool(np.mean(apart <= SHARE[left.dtype.itemsize] * squares) <= MAX_CLOSE)
+    apart = measured_source(a, b, Kernel(measure), 1).matrix()
+    return bool(np.mean(apart <= margins) <= MAX_CLOSE)

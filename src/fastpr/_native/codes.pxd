@@ -12,6 +12,7 @@ cdef enum Measure:
     CHI_SQUARED
     MINKOWSKI  # with its root taken
     JACCARD  # of rows of 0 and 1 that end with their sum
+    LESSER  # of the two values, from which ABSOLUTE follows
     # Only `Exact` has these. Each is the squared distance between transformed rows.
     ANGULAR
     HAVERSINE

@@ -58,6 +58,8 @@ cdef class Dense(Measured):
             dense_strip(SQUARED, self, work, columns, depth)
         elif measure == ABSOLUTE:
             dense_strip(ABSOLUTE, self, work, columns, depth)
+        elif measure == LESSER:
+            dense_strip(LESSER, self, work, columns, depth)
         elif measure == LARGEST:
             dense_strip(LARGEST, self, work, columns, depth)
         elif measure == UNEQUAL:
@@ -98,44 +100,47 @@ cdef class Dense(Measured):
 
 
 cdef class Expanded(Dense):
-    """Squared distances as |x|^2 + |y|^2 - 2 <x, y>, for a recipe that measures products.
+    """Distances as the two rows' own terms, less twice what the recipe measures.
 
-    That cancels for close rows, so a sum below `share` of the two squares is rechecked too.
-    Right rows must be swept in rising order.
+    That cancels for close rows, so a sum below the two rows' margins is rechecked too. Each
+    table of `own` has the terms, then the margins. Right rows must be swept in rising order.
     """
 
-    cdef const real[::1] left_squares, right_squares
-    cdef real share
+    cdef const real[:, ::1] left_own, right_own
 
-    def __init__(self, recipe, left, right, exact, floor, left_squares, right_squares, share):
+    def __init__(self, recipe, left, right, exact, floor, left_own, right_own):
         super().__init__(recipe, left, right, exact, floor)
-        self.left_squares, self.right_squares, self.share = left_squares, right_squares, share
+        self.left_own, self.right_own = left_own, right_own
 
     cdef void review(self, Work* work) noexcept nogil:
-        cdef real squares[LANES]
-        cdef real lefts[MAX_STRIP]
+        cdef real terms[MAX_STRIP]
+        cdef real margins[MAX_STRIP]
         cdef real* sums
-        cdef Py_ssize_t r, v, i, n_rows = work.n_rows, width = work.width
-        cdef const real* rights = &self.right_squares[0]
-        cdef vec both, right, total, least, share = splat(self.share), floor = splat(self.floor)
+        cdef Py_ssize_t r, v, n_rows = work.n_rows, width = work.width
+        cdef vec term, margin, total, least, floor = splat(self.floor)
         for r in range(n_rows):
-            lefts[r] = self.left_squares[work.left_rows[r]]
+            terms[r] = self.left_own[0, work.left_rows[r]]
+            margins[r] = self.left_own[1, work.left_rows[r]]
         for v in range(work.padded_lanes // LANES):
-            i = work.right_rows[v * LANES]
-            if work.right_rows[(v + 1) * LANES - 1] == i + LANES - 1:
-                right = load(rights + i)
-            else:
-                for i in range(LANES):
-                    squares[i] = rights[work.right_rows[v * LANES + i]]
-                right = load(squares)
+            term = gather(&self.right_own[0, 0], work.right_rows + v * LANES)
+            margin = gather(&self.right_own[1, 0], work.right_rows + v * LANES)
             sums = work.sums + v * LANES
             for r in range(n_rows):
-                both = right + splat(lefts[r])
-                total = vfma(load(sums + r * width), splat(-2), both)
-                least = vmax(both * share, floor)
+                total = vfma(load(sums + r * width), splat(-2), term + splat(terms[r]))
+                least = vmax(margin + splat(margins[r]), floor)
                 store(sums + r * width, total)
                 if not_greater(total, least):
                     Measured.recheck(self, work, r, v * LANES, least)
+
+
+cdef inline vec gather(const real* values, const int64_t* rising) noexcept nogil:
+    cdef real lanes[LANES]
+    cdef Py_ssize_t i
+    if rising[LANES - 1] == rising[0] + LANES - 1:
+        return load(values + rising[0])
+    for i in range(LANES):
+        lanes[i] = values[rising[i]]
+    return load(lanes)
 
 
 cdef void pack_vector(

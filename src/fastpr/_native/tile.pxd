@@ -16,11 +16,13 @@ cdef inline vec step(Measure measure, double power, vec total, vec a, vec b) noe
     """Add one column's term. Differences are taken first, so nothing cancels."""
     if measure == DOT:
         return vfma(a, b, total)
+    # Some processors add and multiply on separate pipes, and multiplying by 1 uses both.
+    if measure == LESSER:
+        return vfma(vmin(a, b), splat(1), total)
     cdef vec difference = a - b
     if measure == SQUARED:
         return vfma(difference, difference, total)
     if measure == ABSOLUTE:
-        # Some processors add and multiply on separate pipes, and this uses both.
         return vfma(vabs(difference), splat(1), total)
     if measure == LARGEST:
         return vmax(total, vabs(difference))
