@@ -16,6 +16,7 @@ from sklearn.utils.validation import _num_samples, check_is_fitted
 from fastpr._engine.affine import linear_decisions, linear_job
 from fastpr._engine.bank import named_kernel
 from fastpr._engine.expansion import matrix_tiles
+from fastpr._engine.memory import written_zeros
 from fastpr._engine.opaque import call_pairwise
 from fastpr._engine.replay import Job, summing_job
 from fastpr._engine.rows import (
@@ -361,7 +362,7 @@ class SVC(ClassifierMixin, Estimator):
                 )
                 return (values @ self._pair_coef).reshape(n_rows, n_pairs)
             dtype = working_dtype(checked) if self._float32 else FLOAT64
-            decisions = np.zeros((n_rows, n_pairs))
+            decisions = written_zeros((n_rows, n_pairs))
             self._plan(X if n_rows == X.shape[0] else X[rows], dtype, decisions, n_threads)()
             return decisions
 

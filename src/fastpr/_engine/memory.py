@@ -1,8 +1,10 @@
-"""Refuse at once what cannot fit, instead of being killed halfway."""
+"""Large arrays. What cannot fit is refused at once, instead of being killed halfway."""
 
 import os
 from functools import cache
 from pathlib import Path
+
+import numpy as np
 
 SURELY_FITS = 2**28
 
@@ -22,3 +24,8 @@ def require_memory(n_bytes: float, purpose: str) -> None:
             f"{n_bytes / 1e9:,.1f} GB are needed for {purpose}, "
             f"but this machine has {memory_limit() / 1e9:,.1f} GB."
         )
+
+
+def written_zeros(shape: tuple[int, ...]) -> np.ndarray:
+    """For threads to add to. A page that is read before it is written stalls them all."""
+    return np.full(shape, 0.0)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastpr._engine.memory import written_zeros
 from fastpr._engine.rows import Matrix, is_sparse, native_rows
 from fastpr._engine.runtime import core_for
 
@@ -49,7 +50,7 @@ def class_moments(
     origins = (matrix[members].toarray() if sparse else matrix[members]).astype(np.float64)
     n_bands = int(np.clip(matrix.size // max(BAND_VALUES, 8 * origins.size), 1, MAX_BANDS))
     # The padding keeps the bands' small sums on cache lines of their own.
-    sums = np.zeros((n_bands, n_classes + 1 + 8 // width, 2 + sparse, width))
+    sums = written_zeros((n_bands, n_classes + 1 + 8 // width, 2 + sparse, width))
     band_totals = np.zeros((n_bands, n_classes + 16))
     native = core_for(matrix.dtype).Moments(
         native_rows(matrix), labels, weights, origins, sums, band_totals

@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastpr._engine.groups import Groups, positions_in
+from fastpr._engine.memory import written_zeros
 from fastpr._engine.rows import Matrix, is_sparse, scale_columns, take_columns
 from fastpr._solver.algebra import times
 from fastpr._solver.duals import Duals
@@ -54,7 +55,7 @@ def quadratic_forms(
     for first in range(0, len(kernels) * (len(coef) > 0), step):
         chunk = kernels[first : first + step]
         part = source.select(chunk, np.ones(len(chunk)))
-        sums = np.zeros((len(chunk), len(coef)))
+        sums = written_zeros((len(chunk), len(coef)))
         part.add_product(sums, Groups(groups.rows, firsts, starts), 2 * coef, bands)
         part.add_product(sums, bands, coef, bands)
         forms[first : first + step] = times(sums, coef)
@@ -89,7 +90,7 @@ class Kernels:
         return image
 
     def products(self, duals: Duals, kernels: np.ndarray, variables: np.ndarray) -> np.ndarray:
-        products = np.zeros((len(kernels), len(variables)))
+        products = written_zeros((len(kernels), len(variables)))
         self.add_products(products, duals, duals.alpha, kernels, duals.groups_at(variables))
         return products
 
@@ -119,13 +120,14 @@ class Tracked:
     def __init__(self, kernels: Kernels, duals: Duals, last: "Tracked | None"):
         self.kernels, self.sizes, self.source = kernels, kernels.sizes, kernels.source
         self.focus, self.alpha = kernels.focus, duals.alpha.copy()
-        self.stored = np.zeros((len(self.sizes), len(duals.rows)))
+        self.stored = written_zeros((len(self.sizes), len(duals.rows)))
         new = np.arange(len(self.sizes))
         if last is not None:
             places = last.kernels.members.searchsorted(kernels.members)
             known = last.kernels.members.take(places, mode="clip") == kernels.members
             self.stored[known], new = last._current(duals)[places[known]], new[~known]
-        self.stored[new] = kernels.products(duals, new, np.arange(len(duals.rows)))
+        if self.alpha.any():
+            self.stored[new] = kernels.products(duals, new, np.arange(len(duals.rows)))
 
     def _current(self, duals: Duals) -> np.ndarray:
         change = duals.alpha - self.alpha

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
+from fastpr._engine.memory import written_zeros
 from fastpr._engine.runtime import thread_count
 from fastpr._estimator import Estimator
 from fastpr._pairs import class_scores, pair_coefficients, set_support, winners
@@ -205,7 +206,7 @@ class SelectiveMachine(ClassifierMixin, Estimator):
         inputs = [term.read(data) for term in terms]
 
         def decide(rows: slice) -> np.ndarray:
-            out = np.zeros((rows.stop - rows.start, len(self.intercept_)))
+            out = written_zeros((rows.stop - rows.start, len(self.intercept_)))
             for term, values in zip(terms, inputs, strict=True):
                 term.add(out, values, rows, coef, n_threads)
             return out
