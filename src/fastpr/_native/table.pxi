@@ -38,15 +38,21 @@ cdef class Table(Source):
         cdef const int64_t* positions = segments + work.width
         cdef const int64_t* contiguous = positions + work.width
         cdef const real* values = &self.values[modality * self.spacing]
-        cdef const int64_t* starts
+        cdef const real* rows[MAX_STRIP]
         cdef real* sums
-        cdef Py_ssize_t r, v, lane
-        for r in range(work.n_rows):
-            starts, sums = &self.starts[work.left_rows[r], 0], work.sums + r * work.width
-            for v in range(work.padded_lanes // LANES):
-                lane = v * LANES
+        cdef Py_ssize_t r, v, lane, position, segment = -1
+        cdef Py_ssize_t n_rows = work.n_rows, width = work.width
+        # Rows are read side by side, so that their waits for memory overlap.
+        for v in range(work.padded_lanes // LANES):
+            for lane in range(v * LANES, v * LANES + (1 if contiguous[v] else LANES)):
+                sums, position = work.sums + lane, positions[lane]
+                if segments[lane] != segment:
+                    segment = segments[lane]
+                    for r in range(n_rows):
+                        rows[r] = values + self.starts[work.left_rows[r], segment]
                 if contiguous[v]:
-                    store(sums + lane, load(values + starts[segments[lane]] + positions[lane]))
-                    continue
-                for lane in range(v * LANES, (v + 1) * LANES):
-                    sums[lane] = values[starts[segments[lane]] + positions[lane]]
+                    for r in range(n_rows):
+                        store(sums + r * width, load(rows[r] + position))
+                else:
+                    for r in range(n_rows):
+                        sums[r * width] = rows[r][position]
