@@ -256,3 +256,15 @@ def test_one_huge_sparse_column_does_not_hide_the_others(shape, direct_route, mo
         for table in (sparse.csr_array(rows), rows)
     )
     assert_allclose(thin.decision_function(rows), full.decision_function(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [3, 18, 19, 40])
+@pytest.mark.parametrize("width", [1, 8, 13, 131])
+def test_linear_scores_for_few_and_many_classes(width, n_classes, dtype):
+    rows = np.random.default_rng(0).normal(size=(1003, width)).astype(dtype)
+    model = NearestCentroid().fit(rows, 2 * (np.arange(1003) % n_classes))
+    expected = rows.astype(float) @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(rows), expected, atol=1e-12)
+    assert_array_equal(model.decision_function(rows[5:6]), model.decision_function(rows)[5:6])
+    assert_array_equal(model.predict(rows), 2 * expected.argmax(axis=1))

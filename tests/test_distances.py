@@ -316,3 +316,14 @@ def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
 def test_a_nan_weight_is_an_error():
     with pytest.raises(ValueError, match="NaN"):
         pairwise_distances([[0, 1], [2, 5]], metric="minkowski", w=[1, np.nan])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, ">f4"])
+def test_small_calls_on_other_types_equal_the_general_path(dtype):
+    a, b = np.split(np.random.default_rng(0).integers(0, 3, (12, 7)).astype(dtype), [9])
+    for metric in ("euclidean", "hamming"):
+        expected = pairwise_distances(a, b, metric, n_jobs=1)
+        assert_array_equal(pairwise_distances(a, b, metric), expected, strict=True)
+        found = knn(a, b, 4, metric=metric), knn(a, b, 4, metric=metric, n_jobs=1)
+        for ours, general in zip(*found, strict=True):
+            assert_array_equal(ours, general, strict=True)

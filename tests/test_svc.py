@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from references import standardised, svc_objective
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn import svm
 from sklearn.datasets import load_digits, load_wine, make_classification
 from sklearn.exceptions import ConvergenceWarning
@@ -211,3 +212,15 @@ def test_progress_bar(monkeypatch, capsys):
     monkeypatch.setattr("fastpr._progress.DELAY_SECONDS", 0)
     SVC(verbose=True).fit(WINE, WINE_Y)
     assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_many_mostly_zero_support_vectors(dtype):
+    rng = np.random.default_rng(0)
+    rows = (rng.random((2300, 60)) < 0.1).astype(dtype)
+    model = SVC(gamma=0.2).fit(rows, rng.integers(2, size=2300))
+    queries = np.vstack([rows[:20], rng.normal(size=(20, 60)).astype(dtype) / 3])
+    gram = np.exp(-0.2 * cdist(queries, model.support_vectors_, "sqeuclidean"))
+    assert len(model.support_) > 2000
+    expected = gram @ model.dual_coef_[0] + model.intercept_
+    assert_allclose(model.decision_function(queries), expected, atol=1e3 * np.finfo(dtype).eps)

@@ -13,7 +13,14 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from fastpr._engine.rows import Checked, Matrix, as_matrix, check_values, is_sparse, refuse_masked
+from fastpr._engine.rows import (
+    Checked,
+    Matrix,
+    as_matrix,
+    check_values,
+    is_sparse,
+    refuse_masked,
+)
 from fastpr._engine.runtime import thread_count
 
 

@@ -43,6 +43,8 @@ from fastpr._solver import single
 from fastpr._solver.duals import pair_duals
 from fastpr._validation import check_input, check_targets
 
+MANY_VECTORS = 2000  # fewer cannot repay making dense queries sparse
+
 
 class SVC(ClassifierMixin, Estimator):
     """C-support vector classification, one class against one.
@@ -269,7 +271,8 @@ class SVC(ClassifierMixin, Estimator):
     def _vectors(self) -> Any:
         """The support vectors in their fastest layout, which the queries then follow."""
         vectors = self.support_vectors_
-        return vectors if is_sparse(vectors) or vectors.size == 0 else fastest_layout(vectors)
+        settled = is_sparse(vectors) or len(vectors) < MANY_VECTORS
+        return vectors if settled else fastest_layout(vectors)
 
     def _warn_if_short(self, violation: float) -> None:
         self.fit_status_ = int(violation >= self.tol)

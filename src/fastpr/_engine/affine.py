@@ -96,9 +96,7 @@ def linear_job(coef: Matrix, offsets: np.ndarray, width: int) -> Job | None:
     row, sums = np.zeros((1, width)), np.zeros((1, len(coef)))
     if len(coef) == 1:
         return summing_job(row, sums, _plan_projection(row, coef[0], sums[0], 1), offsets)
-    source, right = _products(row, coef, 1), whole(1)
-    ending = source.core.Store(sums[0], right.starts, right.stops, False)
-    return summing_job(row, sums, source.plan(ending, whole(len(coef)), right), offsets)
+    return summing_job(row, sums, _products(row, coef, 1).plan_matrix(sums), offsets)
 
 
 def _refuse(rows: Matrix) -> None:

@@ -3,10 +3,10 @@
     sum (x - y)^2  =  |x|^2 + |y|^2  -  2 sum x y
     sum |x - y|    =  sum x + sum y  -  2 sum min(x, y)
 
-Each right side saves an operation for each column. Its last term is at most the sum of the rows'
-sizes: |x|^2, or twice the sum of |x|. The tile sums in chunks of at most 400 columns, and so errs
-by about that many roundings of the sizes. A pair that is further apart than the two rows'
-*margins* thus keeps the promised digits, and `Exact` measures the others.
+Each right side saves an operation for each column. Its last term is at most the sum of the
+rows' sizes: |x|^2, or twice the sum of |x|. The tile sums in chunks of at most 400 columns, and
+so errs by about that many roundings of the sizes. A pair that is further apart than the two
+rows' *margins* thus keeps the promised digits, and `Exact` measures the others.
 """
 
 from dataclasses import replace
@@ -49,7 +49,9 @@ def matrix_tiles(
         return source
     left_own = _own(left, measure, n_threads)
     native = source.core.Expanded(
-        source.core.Recipe(*single_bank(kernel._replace(measure=CHEAPER[measure]), left.shape[1])),
+        source.core.Recipe(
+            *single_bank(kernel._replace(measure=CHEAPER[measure]), left.shape[1])
+        ),
         native_rows(left),
         native_rows(right),
         exact or Exact(row_arrays(left), row_arrays(right), measure),

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.comparison import compare
-from fastpr._engine.groups import whole
 from fastpr._engine.index import Index
 from fastpr._engine.metrics import Metric, find_metric
 from fastpr._engine.replay import Job, Replay
-from fastpr._engine.rows import FLOAT32, FLOAT64, Checked
+from fastpr._engine.rows import Checked, float_type
 from fastpr._engine.source import PARALLEL_COST
 
 MAX_VALUES = 2**14  # in one table
@@ -22,7 +21,7 @@ def _are_small(X: Any, Y: Any) -> bool:
         and X.ndim == Y.ndim == 2
         and X.shape[1] == Y.shape[1]
         and X.dtype is Y.dtype
-        and (X.dtype is FLOAT64 or X.dtype is FLOAT32)
+        and X.dtype.kind in "biuf"
         and 0 < X.size <= MAX_VALUES
         and 0 < Y.size <= MAX_VALUES
         and len(X) * len(Y) * (X.shape[1] + 16) < PARALLEL_COST
@@ -46,11 +45,11 @@ def _distance_job(name: str, dtype: np.dtype, *shapes: tuple) -> Job | None:
     metric = find_metric(name, {})
     if type(metric) is not Metric:
         return None
+    dtype = float_type(dtype)
     left, right = (Checked(np.zeros(shape, dtype), 1, 1) for shape in shapes)
     source = compare(metric, left, right, 1).distances(1)
-    out, columns = np.empty(source.shape, dtype), whole(source.shape[1])
-    ending = source.core.Store(out.reshape(-1), columns.starts, columns.stops, False)
-    fill = source.plan(ending, whole(len(out)), columns)
+    out = np.empty(source.shape, dtype)
+    fill = source.plan_matrix(out)
 
     def run() -> np.ndarray:
         fill()
@@ -65,5 +64,6 @@ def _knn_job(
     metric = find_metric(name, {})
     if type(metric) is not Metric:
         return None
+    dtype = float_type(dtype)
     index = Index(metric, Checked(np.zeros(shape, dtype), 1, 1))
     return index.nearest_job(np.zeros(query_shape, dtype), k, 1, rows_change=True)

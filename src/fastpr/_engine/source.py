@@ -103,7 +103,9 @@ class Source:
         width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
         # A block that overflows the cache must serve more rows for each time it is read.
-        tiles = max(tiles, self.least_tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize))
+        tiles = max(
+            tiles, self.least_tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize)
+        )
         tiles = 16 if width * self.lane_bytes > 2 * BLOCK_BYTES else min(max(tiles, 1), 16)
         kernels_per_task = max(1, len(self.kernels))
         if each:
@@ -159,6 +161,13 @@ class Source:
         ending = self.core.Store(out.reshape(-1), starts * n_right, right.sizes, False)
         self.plan(ending, left, right, by_group=by_group)()
         return out
+
+    def plan_matrix(self, out: np.ndarray) -> Callable[[], None]:
+        """To write all values of a small source into `out`, in C order."""
+        left, right = map(whole, self.shape)
+        return self.plan(
+            self.core.Store(out.reshape(-1), _FIRST, right.stops, False), left, right
+        )
 
     def blocks(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
         """Each group's Gram matrix, flat and then a vector of zeros, and their offsets."""

@@ -103,7 +103,10 @@ class TiledKernels:
         self.bank = build_bank(
             [named_kernel(r.kind, 1.0, r.modality.coef0, r.modality.degree) for r in recipes],
             [
-                [scale_gamma(means[own], variances[own]) if g == "scale" else g for g in r.gammas]
+                [
+                    scale_gamma(means[own], variances[own]) if g == "scale" else g
+                    for g in r.gammas
+                ]
                 for r, own in zip(recipes, columns, strict=True)
             ],
             columns,

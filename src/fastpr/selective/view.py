@@ -70,8 +70,8 @@ class View:
     def native(self, a: Any, b: Any, n_threads: int) -> Any:
         a, b = alike(a, b, FLOAT64)
         columns = np.arange(1 if is_sparse(a) else a.shape[1])
-        kernels = [named_kernel(self.kind, g, self.coef0, self.degree) for g in self.gammas]
-        return measured_source(a, b, build_bank(kernels, [columns] * len(kernels)), n_threads)
+        kernel = named_kernel(self.kind, 1.0, self.coef0, self.degree)
+        return measured_source(a, b, build_bank([kernel], [self.gammas], [columns]), n_threads)
 
     def base(self, a: Any, b: Any, n_threads: int) -> np.ndarray:
         """What all widths share: the distances, or a kernel that has no width.
