@@ -26,6 +26,7 @@ from fastpr._engine.source import Source, coded_source
 SAMPLE = (4, 256)  # parts, and rows in each
 HEADROOM = 1.1
 MIXED_EXTENT = 3.6  # in standard deviations of a long row's mixed columns
+COVERED = 0.94  # the share of rows that are no longer than that one
 MIXING_GAIN = 1.3  # the least by which mixing must refine the grid
 MARGIN = 1.001  # for the rounding in the measured norms themselves
 
@@ -41,9 +42,8 @@ def choose_grid(rows: np.ndarray, limit: int) -> tuple[np.ndarray, float, bool]:
     if extent <= limit + 1 and np.array_equal(sample[:16], np.rint(sample[:16])):
         return np.rint(centre), 2.0 ** -int(np.log2((limit + 1) / (extent + 1))), False
     middle = np.median(parts.mean(axis=1, dtype=np.float64), axis=0).astype(rows.dtype)
-    radius = np.sqrt(
-        np.sort(squared_norms(sample - middle).reshape(n_parts, -1).max(axis=1))[-2]
-    )
+    # Mixing spreads a longer row's few large values thinly, so little of it is cut.
+    radius = np.sqrt(np.sort(squared_norms(sample - middle))[int(COVERED * (len(sample) - 1))])
     mixed_extent = radius * min(1, MIXED_EXTENT / np.sqrt(rows.shape[1]))
     if 0 < MIXING_GAIN * mixed_extent < extent:
         return middle, HEADROOM * mixed_extent / limit, True

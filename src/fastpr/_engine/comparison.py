@@ -100,8 +100,10 @@ class Comparison:
         doubtful |= kernel.measure == Measure.MINKOWSKI or is_sparse(self.left.proxy)
         exact = self.exact if doubtful else None
         # A filter has a negative floor, and its bound holds only for direct sums.
-        tiles: Any = matrix_tiles if floor >= 0 else measured_source
-        return tiles(self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor)
+        arguments = (self.left.proxy, self.right.proxy, kernel, n_threads, exact, floor)
+        if floor < 0:
+            return measured_source(*arguments)
+        return matrix_tiles(*arguments, self.metric.proxy_square)
 
     def exact_growth(self) -> float:
         """A bound on the relative rounding error of the root of an exact sum."""

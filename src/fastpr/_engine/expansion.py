@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.affine import project
-from fastpr._engine.bank import Kernel, Measure, single_bank
+from fastpr._engine.bank import Form, Kernel, Measure, single_bank
 from fastpr._engine.rows import (
     Matrix,
     is_sparse,
@@ -41,38 +41,44 @@ def matrix_tiles(
     n_threads: int,
     exact: Any = None,
     floor: float = 0,
+    square: float | None = None,
 ) -> Source:
-    """As `measured_source`, for a job that takes each value once."""
+    """As `measured_source`, for a job that takes each value once.
+
+    `square` is every row's squared length, if that is known.
+    """
     source = measured_source(left, right, kernel, n_threads, exact, floor)
-    measure = kernel.measure
+    measure, rooted = kernel.measure, kernel.form == Form.ROOT
     if measure not in CHEAPER or is_sparse(left) or not _pays(left, right, measure):
         return source
-    left_own = _own(left, measure, n_threads)
+    cheaper = Kernel(CHEAPER[measure], Form.IDENTITY if rooted else kernel.form, *kernel[2:])
+    left_own = _own(left, measure, n_threads, square)
     native = source.core.Expanded(
-        source.core.Recipe(
-            *single_bank(kernel._replace(measure=CHEAPER[measure]), left.shape[1])
-        ),
+        source.core.Recipe(*single_bank(cheaper, left.shape[1])),
         native_rows(left),
         native_rows(right),
         exact or Exact(row_arrays(left), row_arrays(right), measure),
         floor,
         left_own,
-        left_own if right is left else _own(right, measure, n_threads),
+        left_own if right is left else _own(right, measure, n_threads, square),
+        rooted,
     )
     return replace(source, native=native)
 
 
-def _own(rows: np.ndarray, measure: Measure, n_threads: int) -> np.ndarray:
+def _own(
+    rows: np.ndarray, measure: Measure, n_threads: int, square: float | None = None
+) -> np.ndarray:
     """Each row's term, and its margin."""
     width = rows.shape[1]
     if measure == Measure.SQUARED:
-        terms = sizes = squared_norms(rows, n_threads)
+        terms = sizes = np.full(len(rows), square) if square else squared_norms(rows, n_threads)
     else:
         origin = np.zeros((1, width), rows.dtype)
         sizes = measured_source(origin, rows, Kernel(measure, gamma=2), n_threads).matrix()[0]
         terms = project(rows, np.ones(width), n_threads)
     # The terms are summed in float64, in one run.
-    error = (min(width, 400) + width / 200 + 8) * unit_roundoff(rows.dtype) + width * 2.0**-53
+    error = (min(width, 400) + width / 200 + 12) * unit_roundoff(rows.dtype) + width * 2.0**-53
     return np.array([terms, sizes * (error / ERROR[rows.itemsize])], rows.dtype)
 
 

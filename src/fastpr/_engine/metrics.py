@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -41,6 +41,7 @@ class Metric:
     takes_sparse: bool = False
     needs_float64: bool = False
     whitener: np.ndarray | None = None
+    proxy_square: ClassVar[float | None] = None  # if every proxy row has one squared length
 
     @property
     def tile_measure(self) -> Measure:
@@ -60,16 +61,17 @@ class Angular(Metric):
     """Between rows whose squared length is 1/2, the squared distance is the cosine distance."""
 
     centred: bool = False
+    proxy_square = 0.5
 
     def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
         if self.centred:
             # The first pass makes a constant row exactly zero, and removes any large offset.
             matrix = matrix - matrix[:, :1]
             matrix -= matrix.mean(axis=1, keepdims=True)
-        proxy, squares = unit_rows(matrix, n_threads, 0.5**0.5)
+        proxy, squares = unit_rows(matrix, n_threads, self.proxy_square**0.5)
         if not 1e-100 < squares.min() <= squares.max() < 1e100:
             matrix = rescale_each_row(matrix)
-            proxy, squares = unit_rows(matrix, n_threads, 0.5**0.5)
+            proxy, squares = unit_rows(matrix, n_threads, self.proxy_square**0.5)
         empty = np.flatnonzero(squares == 0)
         if is_sparse(matrix) and len(empty):
             marks = (np.full(len(empty), np.nan, matrix.dtype), (empty, 0 * empty))

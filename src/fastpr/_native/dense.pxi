@@ -107,16 +107,18 @@ cdef class Expanded(Dense):
     """
 
     cdef const real[:, ::1] left_own, right_own
+    cdef bint rooted  # a root takes so long that the rest of this pass is then free
 
-    def __init__(self, recipe, left, right, exact, floor, left_own, right_own):
+    def __init__(self, recipe, left, right, exact, floor, left_own, right_own, rooted):
         super().__init__(recipe, left, right, exact, floor)
-        self.left_own, self.right_own = left_own, right_own
+        self.left_own, self.right_own, self.rooted = left_own, right_own, rooted
 
     cdef void review(self, Work* work) noexcept nogil:
         cdef real terms[MAX_STRIP]
         cdef real margins[MAX_STRIP]
         cdef real* sums
         cdef Py_ssize_t r, v, n_rows = work.n_rows, width = work.width
+        cdef bint rooted = self.rooted
         cdef vec term, margin, total, least, floor = splat(self.floor)
         for r in range(n_rows):
             terms[r] = self.left_own[0, work.left_rows[r]]
@@ -128,9 +130,11 @@ cdef class Expanded(Dense):
             for r in range(n_rows):
                 total = vfma(load(sums + r * width), splat(-2), term + splat(terms[r]))
                 least = vmax(margin + splat(margins[r]), floor)
-                store(sums + r * width, total)
                 if not_greater(total, least):
+                    store(sums + r * width, total)
                     Measured.recheck(self, work, r, v * LANES, least)
+                    total = load(sums + r * width)
+                store(sums + r * width, vsqrt(total) if rooted else total)
 
 
 cdef inline vec gather(const real* values, const int64_t* rising) noexcept nogil:

@@ -80,6 +80,7 @@ cdef inline void sum_squares(
     for r in range(n_rows):
         totals[r] = 0
     for k in range(width):
+        prefetch(values + n_rows * (width + k))  # the next rows
         for r in range(n_rows):
             totals[r] += <double>values[r * width + k] * values[r * width + k]
     for r in range(n_rows):
