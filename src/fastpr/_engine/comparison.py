@@ -1,7 +1,7 @@
 """Two tables under a metric: the tile's source, the exact measure, and how far they differ."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 

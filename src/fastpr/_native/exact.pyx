@@ -13,6 +13,7 @@ cdef extern from *:
 
 cdef enum:
     AT_ONCE = 4  # one pair's additions wait for each other; several pairs' overlap
+    RUN = 32
 
 
 cdef inline double add_term(
@@ -40,10 +41,21 @@ cdef inline void sum_dense(
     double* out,
 ) noexcept nogil:
     cdef double totals[AT_ONCE]
-    cdef Py_ssize_t k, n
+    cdef double terms[AT_ONCE][RUN]
+    cdef Py_ssize_t k, n, run
     for n in range(AT_ONCE):
         totals[n] = 0
-    for k in range(width):
+    # The terms of a run of columns can share vectors, though their additions cannot.
+    for run in range(width // RUN):
+        for n in range(AT_ONCE):
+            for k in range(RUN):
+                terms[n][k] = add_term(
+                    measure, 0, -0.0, rows[n][run * RUN + k], other[run * RUN + k]
+                )
+        for k in range(RUN):
+            for n in range(AT_ONCE):
+                totals[n] += terms[n][k]
+    for k in range(width - width % RUN, width):
         for n in range(AT_ONCE):
             totals[n] = add_term(measure, 0, totals[n], rows[n][k], other[k])
     for n in range(AT_ONCE):

@@ -53,19 +53,23 @@ cdef class Nearest(Collector):
         self, Shortlist* found, const real* sums, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         cdef Py_ssize_t i
-        cdef vec uppers
+        cdef vec low, high, new
         append_hits(found, sums, rows, count)
-        if self.n_vectors == 1:  # which can stay in a register
-            uppers = load(found.uppers)
+        if 0 < self.n_vectors <= 2:  # which can stay in registers
+            low, high = load(found.uppers), load(found.uppers + (self.n_vectors - 1) * LANES)
             for i in range(count):
-                uppers = inserted(splat(-INFINITY), uppers, self.upper(sums[i], rows[i]))
-            store(found.uppers, uppers)
+                new = self.upper(sums[i], rows[i])
+                if self.n_vectors == 2:
+                    high = inserted(low, high, new)
+                low = inserted(splat(-INFINITY), low, new)
+            if self.n_vectors == 2:
+                store(found.uppers + LANES, high)
+            store(found.uppers, low)
             self.follow_uppers(found)
-        elif self.n_vectors:
+        elif self.n_vectors and (count > 1 or sums[0] < found.uppers[self.k - 1]):
             for i in range(count):
-                if sums[i] < found.uppers[self.k - 1]:
-                    insert_sorted(found.uppers, self.n_vectors, self.upper(sums[i], rows[i]))
-                    self.follow_uppers(found)
+                insert_sorted(found.uppers, self.n_vectors, self.upper(sums[i], rows[i]))
+            self.follow_uppers(found)
         if found.count >= self.capacity:
             self.drop_beyond_limit(found)
             if found.count > self.capacity - self.k // 2 - 16:
