@@ -58,7 +58,7 @@ cdef class Nearest(Collector):
         if 0 < self.n_vectors <= 2:  # which can stay in registers
             low, high = load(found.uppers), load(found.uppers + (self.n_vectors - 1) * LANES)
             for i in range(count):
-                new = self.upper(sums[i], rows[i])
+                new = splat(self.upper(sums[i], rows[i]))
                 if self.n_vectors == 2:
                     high = inserted(low, high, new)
                 low = inserted(splat(-INFINITY), low, new)
@@ -68,21 +68,22 @@ cdef class Nearest(Collector):
             self.follow_uppers(found)
         elif self.n_vectors and (count > 1 or sums[0] < found.uppers[self.k - 1]):
             for i in range(count):
-                insert_sorted(found.uppers, self.n_vectors, self.upper(sums[i], rows[i]))
+                new = splat(self.upper(sums[i], rows[i]))
+                insert_sorted(found.uppers, self.n_vectors, new)
             self.follow_uppers(found)
         if found.count >= self.capacity:
             self.drop_beyond_limit(found)
             if found.count > self.capacity - self.k // 2 - 16:
                 self.settle(found)
 
-    cdef inline vec upper(self, real total, int64_t row) noexcept nogil:
+    cdef inline real upper(self, real total, int64_t row) noexcept nogil:
         """The row's part of the bound, squared, in the sums' units."""
         cdef real upper = total + self.lift
         cdef double reach
         if self.row_clipped is not None and self.row_clipped[row] > 0:
             reach = sqrt(upper) + self.row_clipped[row] * self.per_unit
             upper = reach * reach
-        return splat(upper)
+        return upper
 
     cdef inline void follow_uppers(self, Shortlist* found) noexcept nogil:
         cdef double spare = found.slack
