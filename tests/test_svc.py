@@ -224,3 +224,10 @@ def test_many_mostly_zero_support_vectors(dtype):
     assert len(model.support_) > 2000
     expected = gram @ model.dual_coef_[0] + model.intercept_
     assert_allclose(model.decision_function(queries), expected, atol=1e3 * np.finfo(dtype).eps)
+
+
+def test_wide_sparse_model_is_the_same_with_and_without_a_table():
+    rows = sparse.random_array((500, 3000), density=0.005, rng=0, format="csr")
+    labels = np.arange(500) % 3
+    stored, computed = (SVC(tol=1e-8, cache_size=size).fit(rows, labels) for size in (200, 0.1))
+    assert_allclose(stored.decision_function(rows), computed.decision_function(rows), atol=1e-6)

@@ -15,7 +15,7 @@ Values = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[np.ndarray]]
 
 
 class _Composite:
-    dtype, factor = FLOAT64, None
+    dtype, factor, packs_slowly = FLOAT64, None, False
 
     @property
     def core(self) -> Any:

@@ -25,6 +25,7 @@ MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
 SPARSE_COST = 3
+WIDE_SPARSE = 512  # columns; with more, making a block dense costs as much as using it
 MEASURE_COSTS = {Measure.CHI_SQUARED: 10.0, Measure.MINKOWSKI: 10.0}
 PARALLEL_COST = 1e6  # below this, waking a second thread gains nothing
 
@@ -48,6 +49,7 @@ class Source:
     kernels: np.ndarray
     weights: np.ndarray
     symmetric: bool = False
+    packs_slowly: bool = False
     least_vectors: int = 0  # in a block, for its tile to be at full speed
     least_tiles: int = 0  # in a strip
     column_cost: float = 1.0  # of each column that the bank lists
@@ -238,6 +240,7 @@ def measured_source(
         kernels=_FIRST,
         weights=_ONE,
         symmetric=symmetric,
+        packs_slowly=sparse and n_columns > WIDE_SPARSE,
         least_vectors=core.SPARSE_TILE_VECTORS * sparse,
         column_cost=column_cost,
     )

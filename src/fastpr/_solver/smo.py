@@ -25,6 +25,7 @@ from fastpr._solver.finish import MAX_ORDER, finish, finishing_costs, uses_facto
 BLOCK_SIZES = (128, 512)  # the least and most variables in a working set
 WHOLE_SIZE = 384  # a problem up to this size is one block
 TABLE_ROWS = 2500
+SPARSE_TABLE_ROWS = 8000  # since each round packs all rows again, however few have moved
 WAVE_VALUES = 2**21  # the blocks of one round should stay in the last-level cache
 BLOCK_REDUCTION = 0.1  # a block is solved to this share of the opening violation
 STEPS_PER_MEMBER = 4
@@ -84,11 +85,13 @@ class Solver:
 
     def _worth_a_table(self, duals: Duals) -> bool:
         """Whether one triangle of all values costs less than the rounds' blocks and rows."""
-        n_rows = len(self.labels)
+        source, n_rows = self.source, len(self.labels)
+        most = TABLE_ROWS * worth_caching(source)
+        if source.factor is None and source.packs_slowly:
+            most = SPARSE_TABLE_ROWS
         return (
-            n_rows <= TABLE_ROWS
-            and n_rows**2 * self.source.dtype.itemsize <= self.cache_bytes
-            and worth_caching(self.source)
+            n_rows <= most
+            and n_rows**2 * source.dtype.itemsize <= self.cache_bytes
             and max(WHOLE_SIZE, 0.8 * n_rows) < len(duals.rows)
             and not duals.alpha.any()
         )
