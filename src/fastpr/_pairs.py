@@ -90,6 +90,6 @@ def winners(classes: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def classes_at(classes: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """May return `positions` itself, since the usual labels 0, 1, 2, ... need no look-up."""
-    if classes.dtype == positions.dtype and classes[0] == 0 and classes[-1] == len(classes) - 1:
+    if classes.dtype == positions.dtype and np.array_equal(classes, range(len(classes))):
         return positions
     return classes.take(positions)
