@@ -9,6 +9,8 @@ from sklearn.metrics import pairwise as sklearn_pairwise
 from strategies import dtypes, generators, kinds, layouts, sizes
 
 from fastpr import knn, pairwise_distances, pairwise_kernels
+from fastpr._engine import expansion
+from fastpr._engine.bank import Measure
 
 RTOL = {np.float32: 1e-4, np.float64: 1e-10}
 DTYPES = list(RTOL)
@@ -292,8 +294,12 @@ def test_zero_over_zero_is_no_distance():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "cityblock"])
 @pytest.mark.parametrize("width", [64, 200, 811])
-def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
+@pytest.mark.parametrize("pairs", [False, True])
+def test_large_matrices_keep_their_digits_for_close_pairs(
+    metric, width, dtype, pairs, monkeypatch
+):
     """At these sizes products or minima are summed, which cancel."""
+    monkeypatch.setattr(expansion, "PAIRS", pairs)
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(601, width))
     rows[1:40:2] = rows[0:40:2] + np.geomspace(1e-4, 1, 20)[:, None] * rows[1:40:2]
@@ -311,6 +317,15 @@ def test_large_matrices_keep_their_digits_for_close_pairs(metric, width, dtype):
     )
     gram = np.exp(-cdist(rows, rows, "sqeuclidean") / width)
     assert_allclose(pairwise_kernels(rows, metric="rbf"), gram, rtol=RTOL[dtype])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("width", [64, 71, 72, 73, 74, 96, 399, 400, 401, 803])
+def test_paired_columns_give_the_distances_at_any_width(width, dtype, monkeypatch):
+    monkeypatch.setattr(expansion, "PAIRS", True)
+    X, Y = np.random.default_rng(width).normal(size=(2, 261, width)).astype(dtype)
+    assert expansion._cheaper_sum(X, Y, Measure.SQUARED) == Measure.PAIRED
+    assert_allclose(pairwise_distances(X, Y), cdist(X, Y), rtol=RTOL[dtype] / 20)
 
 
 def test_a_nan_weight_is_an_error():

@@ -24,9 +24,10 @@ class Measure(IntEnum):
     MINKOWSKI = 6
     JACCARD = 7
     LESSER = 8
-    ANGULAR = 9
-    HAVERSINE = 10
-    MAHALANOBIS = 11
+    PAIRED = 9
+    ANGULAR = 10
+    HAVERSINE = 11
+    MAHALANOBIS = 12
 
 
 class Form(IntEnum):

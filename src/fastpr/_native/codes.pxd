@@ -13,6 +13,7 @@ cdef enum Measure:
     MINKOWSKI  # with its root taken
     JACCARD  # of rows of 0 and 1 that end with their sum
     LESSER  # of the two values, from which ABSOLUTE follows
+    PAIRED  # DOT, plus a term of each row's own; see `add_column_pair`
     # Only `Exact` has these. Each is the squared distance between transformed rows.
     ANGULAR
     HAVERSINE

@@ -60,6 +60,8 @@ cdef class Dense(Measured):
             dense_strip(ABSOLUTE, self, work, columns, depth)
         elif measure == LESSER:
             dense_strip(LESSER, self, work, columns, depth)
+        elif measure == PAIRED:
+            dense_strip(PAIRED, self, work, columns, depth)
         elif measure == LARGEST:
             dense_strip(LARGEST, self, work, columns, depth)
         elif measure == UNEQUAL:
@@ -192,7 +194,8 @@ cdef inline void dense_strip(
     cdef const real* rows[MAX_STRIP]
     cdef Py_ssize_t n_tiles = (work.n_rows + TILE_ROWS - 1) // TILE_ROWS
     cdef Py_ssize_t n_vectors = work.padded_lanes // LANES
-    cdef Py_ssize_t n_chunks = (depth + DEPTH_CHUNK - 1) // DEPTH_CHUNK
+    cdef Py_ssize_t n_triples = (depth + 2) // 3  # which PAIRED needs whole
+    cdef Py_ssize_t n_chunks = (n_triples + DEPTH_CHUNK // 3 - 1) // (DEPTH_CHUNK // 3)
     cdef Py_ssize_t r, v, tile, chunk, start, count, stride = panel_stride(work.width)
     cdef const real* panel
     cdef real* out
@@ -202,8 +205,8 @@ cdef inline void dense_strip(
     for r in range(n_tiles * TILE_ROWS):
         rows[r] = &source.left.values[work.left_rows[r] * n_columns]
     for chunk in range(n_chunks):
-        start = depth * chunk // n_chunks
-        count = depth * (chunk + 1) // n_chunks - start
+        start = n_triples * chunk // n_chunks * 3
+        count = min(n_triples * (chunk + 1) // n_chunks * 3, depth) - start
         v = 0
         while v < n_vectors:
             panel, whole = panel_of(work, v, n_columns), cheap and v + TILE_VECTORS <= n_vectors

@@ -70,6 +70,7 @@ cdef class Normalising(RowPass):
 
 cdef enum:
     AT_ONCE = 6  # one row's additions wait for each other; several rows' overlap
+    COLUMN_RUN = 24  # columns, likewise
 
 
 cdef inline void sum_squares(
@@ -93,6 +94,54 @@ cdef inline void scale_values(
     cdef Py_ssize_t k
     for k in range(count):
         out[k] = values[k] * factor
+
+
+cdef class Pairing(RowPass):
+    """For each dense row, its own term in a squared distance through PAIRED, and its size.
+
+    A pair of columns adds (x0 + x1)^2 to the term, and 2 (x0^2 + x1^2) to the size.
+    """
+
+    cdef double[:, ::1] out
+
+    def __init__(self, Rows rows, out):
+        self.rows, self.out = rows, out
+
+    cdef void visit(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, k, run, lane, width = self.rows.n_columns
+        cdef Py_ssize_t n_runs = (width - 1) // COLUMN_RUN
+        cdef double squares[COLUMN_RUN]
+        cdef double products[COLUMN_RUN]
+        cdef const real* row
+        cdef double single, paired, crossed
+        for i in range(start, stop):
+            row = &self.rows.values[i * width]
+            for lane in range(COLUMN_RUN):
+                squares[lane] = products[lane] = 0
+            for run in range(n_runs):
+                for lane in range(COLUMN_RUN // WIDE_LANES):
+                    prefetch(row + width + run * COLUMN_RUN + lane * WIDE_LANES)
+                    add_products(squares, row + run * COLUMN_RUN, 0, lane * WIDE_LANES)
+                    add_products(products, row + run * COLUMN_RUN, 1, lane * WIDE_LANES)
+            for k in range(n_runs * COLUMN_RUN, width):
+                lane = k % COLUMN_RUN if k < width - width % 3 else 0
+                squares[lane] += <double>row[k] * row[k]
+                products[lane] += <double>row[k] * row[min(k + 1, width - 1)]
+            single = paired = crossed = 0
+            for k in range(COLUMN_RUN // 3):
+                single += squares[3 * k]
+                paired += squares[3 * k + 1] + squares[3 * k + 2]
+                crossed += products[3 * k + 1]
+            self.out[0, i], self.out[1, i] = single + paired + 2 * crossed, single + 2 * paired
+
+
+cdef inline void add_products(
+    double* totals, const real* values, int shift, Py_ssize_t at
+) noexcept nogil:
+    wide_store(
+        totals + at,
+        wide_fma(widen(values + at), widen(values + at + shift), wide_load(totals + at)),
+    )
 
 
 cdef inline void track_magnitudes(vec* seen, vec values) noexcept nogil:

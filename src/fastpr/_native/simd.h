@@ -57,6 +57,8 @@ typedef real narrow __attribute__((vector_size(WIDE_LANES * sizeof(real))));
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE vec load(const real *p) { vec v; memcpy(&v, p, sizeof v); return v; }
 PRIMITIVE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }
+/* Stops the compiler from keeping loaded values, when that would spill a tile's sums. */
+PRIMITIVE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
 PRIMITIVE real first_lane(vec v) { return v[0]; }
 PRIMITIVE vec vabs(vec v) { return (vec)((vec_bits)v & ~(vec_bits)splat(-0.0)); }
 PRIMITIVE vec shift_into_exponent(vec v) { return (vec)((vec_bits)v << MANTISSA_BITS); }

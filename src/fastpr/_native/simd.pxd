@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
     vec splat(real)
     vec load(const real*)
     void store(real*, vec)
+    void forget_loads()
     real first_lane(vec)
     vec vabs(vec)
     vec vmax(vec, vec)

@@ -14,7 +14,7 @@ cdef enum:
 
 cdef inline vec step(Measure measure, double power, vec total, vec a, vec b) noexcept nogil:
     """Add one column's term. Differences are taken first, so nothing cancels."""
-    if measure == DOT:
+    if measure == DOT or measure == PAIRED:
         return vfma(a, b, total)
     # Some processors add and multiply on separate pipes, and multiplying by 1 uses both.
     if measure == LESSER:
@@ -42,6 +42,39 @@ cdef inline vec overlap_step(Measure measure, vec total, vec a, vec b) noexcept 
     return total + (vabs(a - b) - (vabs(a) + vabs(b)))
 
 
+cdef inline void add_column(
+    Measure measure, double power, int n_vectors, vec (*totals)[TILE_VECTORS],
+    const real** rows, Py_ssize_t column, const real* panel, Py_ssize_t panel_stride,
+) noexcept nogil:
+    cdef vec packed[TILE_VECTORS]
+    cdef vec value
+    cdef Py_ssize_t r, v
+    for v in range(n_vectors):
+        packed[v] = load(panel + column * panel_stride + v * LANES)
+    for r in range(TILE_ROWS):
+        value = splat(rows[r][column])
+        for v in range(n_vectors):
+            totals[r][v] = step(measure, power, totals[r][v], value, packed[v])
+
+
+cdef inline void add_column_pair(
+    int n_vectors, vec (*totals)[TILE_VECTORS], const real** rows, Py_ssize_t column,
+    const real* panel, Py_ssize_t panel_stride,
+) noexcept nogil:
+    """Add (a0 + b1)(a1 + b0) = a0 b0 + a1 b1 + a0 a1 + b0 b1 (Winograd, 1968)."""
+    cdef vec first, second
+    cdef Py_ssize_t r, v
+    for v in range(n_vectors):
+        forget_loads()
+        first = load(panel + column * panel_stride + v * LANES)
+        second = load(panel + (column + 1) * panel_stride + v * LANES)
+        for r in range(TILE_ROWS):
+            totals[r][v] = vfma(
+                splat(rows[r][column]) + second, splat(rows[r][column + 1]) + first, totals[r][v]
+            )
+    forget_loads()
+
+
 cdef inline void dense_tile(
     Measure measure,
     double power,
@@ -55,22 +88,23 @@ cdef inline void dense_tile(
     Py_ssize_t out_stride,
     bint add_to_out,
 ) noexcept nogil:
-    """Sum `measure` over `columns`. `measure` and `n_vectors` must be constants."""
+    """Sum `measure` over `columns`. `measure` and `n_vectors` must be constants.
+
+    PAIRED needs consecutive columns, and takes the last two of every three together.
+    """
     cdef vec totals[TILE_ROWS][TILE_VECTORS]
-    cdef vec packed[TILE_VECTORS]
     cdef vec value
-    cdef Py_ssize_t r, v, k, column
+    cdef const real* own[TILE_ROWS]  # a copy that can stay in registers
+    cdef Py_ssize_t r, v, k, first = columns[0], n_triples = depth // 3 * (measure == PAIRED)
     for r in range(TILE_ROWS):
+        own[r] = rows[r]
         for v in range(n_vectors):
             totals[r][v] = splat(0)
-    for k in range(depth):
-        column = columns[k]
-        for v in range(n_vectors):
-            packed[v] = load(panel + column * panel_stride + v * LANES)
-        for r in range(TILE_ROWS):
-            value = splat(rows[r][column])
-            for v in range(n_vectors):
-                totals[r][v] = step(measure, power, totals[r][v], value, packed[v])
+    for k in range(n_triples):
+        add_column(DOT, 0, n_vectors, totals, own, first + 3 * k, panel, panel_stride)
+        add_column_pair(n_vectors, totals, own, first + 3 * k + 1, panel, panel_stride)
+    for k in range(3 * n_triples, depth):
+        add_column(measure, power, n_vectors, totals, own, columns[k], panel, panel_stride)
     if add_to_out:
         for r in range(TILE_ROWS):
             for v in range(n_vectors):
