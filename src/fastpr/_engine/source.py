@@ -21,6 +21,8 @@ PAGE_BYTES = 2**22  # two huge pages
 MIRROR_COST = 48  # a value that costs less is computed twice sooner than it is transposed
 EACH_TILES = 8  # in a strip, for each time that every kernel's sums are fetched
 MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
+MIRROR_BLOCKS = 6  # across a symmetric matrix, since those on its diagonal are computed whole
+SPARSE_SPREAD = 64  # a block of sparse rows uses about as many columns as so many rows store
 
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
@@ -101,6 +103,8 @@ class Source:
         lane_bytes += self.lane_bytes
         n_lanes = int(right_sizes.sum())
         fitting = min(BLOCK_BYTES // lane_bytes, MAX_ROW_BYTES // itemsize, n_lanes // n_tasks)
+        if ending.mirrors:
+            fitting = min(fitting, int(right_sizes.max()) // MIRROR_BLOCKS)
         step = max(core.PANEL_LANES, self.least_vectors * core.VECTOR_LANES)
         width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
@@ -226,7 +230,7 @@ def measured_source(
         exact = exact or Exact(row_arrays(left), row_arrays(right), bank.measures[0])
         kind, floor = core.Sparse, SPARSE_FLOOR[left.dtype.itemsize]
         cost = column_cost = SPARSE_COST * left.nnz / left.shape[0]
-        depth = min(n_columns, 1 + 4 * right.nnz // right.shape[0])
+        depth = min(n_columns, 1 + SPARSE_SPREAD * right.nnz // right.shape[0])
     else:
         kind, cost, depth = core.Dense, column_cost * n_columns, n_columns
     return Source(

@@ -31,7 +31,7 @@ cdef class Store(Ending):
         cdef Py_ssize_t r, v, lane, stride = self.strides[work.group]
         cdef Py_ssize_t n_lanes = work.n_lanes
         cdef real* out = &self.out[self.starts[work.group]]
-        if self.mirrors:
+        if self.mirrors and work.left_done + work.n_rows > work.right_done + n_lanes:
             self.mirror(work, values, out + work.right_done * stride + work.left_done)
         out += work.left_done * stride + work.right_done
         for r in range(work.n_rows):

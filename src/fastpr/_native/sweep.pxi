@@ -79,7 +79,7 @@ cdef class Source:
 
 cdef class Ending:
     cdef bint takes_each_kernel  # else it takes their weighted sum
-    cdef bint mirrors  # so it needs only the left rows from a block's first on
+    cdef readonly bint mirrors  # so it needs only the left rows from a block's first on
 
     cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
         return 0
