@@ -73,6 +73,7 @@ cdef void add_ladder(Work* work, const Ladder* ladder, bint accumulate) noexcept
         tile_offsets(at, work, tile * TILE_ROWS)
         for v in range(work.padded_lanes // LANES):
             values = work.values + v * LANES
+            fetch_some(&work.upcoming)
             set_foot(rung, work.sums + v * LANES, at, foot)
             for r in range(TILE_ROWS):
                 totals[r] = load(values + at[r]) if accumulate else splat(0)
@@ -100,6 +101,7 @@ cdef void add_ladder_products(
         tile_offsets(at, work, first)
         for r in range(TILE_ROWS):
             factors[r] = splat(coef[first + r] if first + r < work.n_rows else 0)
+        fetch_some(&work.upcoming)
         set_foot(rung, work.sums + v * LANES, at, foot)
         for k in range(height):
             if k:

@@ -8,6 +8,25 @@ cdef enum:
     COST_PER_CHECK = 20_000_000  # multiply-adds between two looks for Ctrl-C
 
 
+cdef struct Upcoming:
+    # Runs of cache lines that the source will read next. A ladder fetches them as it climbs.
+    const char* starts[MAX_STRIP]
+    Py_ssize_t n_runs
+    Py_ssize_t n_lines  # in a run
+    Py_ssize_t batch  # lines for each tile
+    Py_ssize_t done  # lines of the last run
+
+
+cdef inline void fetch_some(Upcoming* upcoming) noexcept nogil:
+    cdef Py_ssize_t line
+    if upcoming.n_runs:
+        for line in range(upcoming.done, upcoming.done + upcoming.batch):
+            prefetch(upcoming.starts[upcoming.n_runs - 1] + 64 * line)
+        upcoming.done += upcoming.batch
+        if upcoming.done >= upcoming.n_lines:
+            upcoming.n_runs, upcoming.done = upcoming.n_runs - 1, 0
+
+
 cdef struct Work:
     Worker* worker
     Py_ssize_t group
@@ -25,6 +44,7 @@ cdef struct Work:
     real* values
     const real* destination  # of the block's first row, if the values are stored
     Py_ssize_t destination_stride
+    Upcoming upcoming
     char* source_scratch
     char* ending_scratch
 
@@ -217,7 +237,7 @@ cdef class Sweep:
         work.padded_lanes = whole_vectors(work.n_lanes)
         self.right.fill(work.right_rows, work.right_start, work.n_lanes, work.padded_lanes)
         self.source.pack(&work)
-        work.destination = NULL
+        work.destination, work.upcoming.n_runs = NULL, 0
         self.ending.begin(&work)
         cdef Py_ssize_t n_left = self.left.stops[group] - self.left.starts[group]
         cdef Py_ssize_t n_strips = 0

@@ -56,3 +56,19 @@ cdef class Table(Source):
                 else:
                     for r in range(n_rows):
                         sums[r * width] = rows[r][position]
+        if modality + 1 < self.recipe.measures.shape[0]:
+            self.announce(work, rows, positions)
+
+    cdef void announce(
+        self, Work* work, const real** rows, const int64_t* positions
+    ) noexcept nogil:
+        """Have the next modality fetched, unless the block uses few of the lines between."""
+        cdef Upcoming* upcoming = &work.upcoming
+        cdef Py_ssize_t r, span = positions[work.n_lanes - 1] - positions[0]
+        upcoming.n_runs = work.n_rows * (0 < span < 8 * work.n_lanes)
+        upcoming.n_lines, upcoming.done = span * sizeof(real) // 64 + 2, 0
+        upcoming.batch = upcoming.n_lines * TILE_ROWS * LANES // work.padded_lanes + 1
+        for r in range(upcoming.n_runs):
+            upcoming.starts[upcoming.n_runs - 1 - r] = <const char*>(
+                rows[r] + self.spacing + positions[0]
+            )

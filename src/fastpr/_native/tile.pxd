@@ -70,7 +70,9 @@ cdef inline void add_column_pair(
         second = load(panel + (column + 1) * panel_stride + v * LANES)
         for r in range(TILE_ROWS):
             totals[r][v] = vfma(
-                splat(rows[r][column]) + second, splat(rows[r][column + 1]) + first, totals[r][v]
+                splat(rows[r][column]) + second,
+                splat(rows[r][column + 1]) + first,
+                totals[r][v],
             )
     forget_loads()
 
