@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.bank import Bank, Form, Kernel, Measure, single_bank
+from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.groups import Groups
 from fastpr._engine.runtime import core_for
-from fastpr._engine.source import Source, measured_source
+from fastpr._engine.source import Source
 
 LOOKUP_COST = 16  # in multiply-adds
 _FIRST, _ONE = np.zeros(1, np.int64), np.ones(1)
@@ -73,6 +74,6 @@ def stored_measures(rows: np.ndarray, bank: Bank, n_threads: int) -> Source:
     columns = np.split(bank.columns, bank.column_offsets[1:-1])
     for sums, measure, own in zip(stack, bank.measures, columns, strict=True):
         part = rows.take(own, axis=1)
-        measured_source(part, part, Kernel(measure), n_threads).matrix(sums)
+        matrix_tiles(part, part, Kernel(measure), n_threads).matrix(sums)
     bank = bank._replace(column_offsets=np.arange(n_modalities + 1))
     return replace(stack_source(stack, bank, n_threads), symmetric=True)

@@ -18,6 +18,7 @@ MODEL_ERROR = 0.03  # that is aimed at, in log(r)
 MAX_MODEL_STEPS = 200
 MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
 SMO_SHARE = 0.01  # of the weights' relative change
+STRAY_SHARE = 0.1  # of the same; a row that violates less waits for the next solve
 
 
 def objective(point: Point, mu: float) -> float:
@@ -70,7 +71,10 @@ def fit_rkm(
         plain = _updated(point.lengths, mu)
         change = float(np.abs(plain / point.weights - 1).max())
         if change < tol or n_iter == max_iter:
-            point = svm.solve_to_gap(part, plain, tol / 10, SMO_SHARE * min(accuracy, 10 * tol))
+            smo_tol = SMO_SHARE * min(accuracy, 10 * tol)
+            if change < tol and point.relative_gap <= tol / 10 and point.violation < smo_tol:
+                break
+            point = svm.solve_to_gap(part, plain, tol / 10, smo_tol)
             plain = _updated(point.lengths, mu)
             change = float(np.abs(plain / point.weights - 1).max())
             if change < tol or n_iter == max_iter:
@@ -85,7 +89,7 @@ def fit_rkm(
         ):
             curvature = svm.curvature(part, point, np.arange(len(kernels)))
             weights, foreseen = _leap(point, curvature, mu, radius, tol)
-        trial = svm.solve(part, weights, SMO_SHARE * accuracy)
+        trial = svm.solve(part, weights, SMO_SHARE * accuracy, STRAY_SHARE * min(change, 1))
         if foreseen is not None:
             error = _distance(_updated(trial.lengths, mu), foreseen)
             length = _distance(weights, point.weights)

@@ -24,6 +24,7 @@ from fastpr._solver.finish import MAX_ORDER, finish, finishing_costs, uses_facto
 
 BLOCK_SIZES = (128, 512)  # the least and most variables in a working set
 WHOLE_SIZE = 384  # a problem up to this size is one block
+ONE_BLOCK = 768  # the same, if most of its variables will move
 TABLE_ROWS = 2500
 SPARSE_TABLE_ROWS = 8000  # since each round packs all rows again, however few have moved
 WAVE_VALUES = 2**21  # the blocks of one round should stay in the last-level cache
@@ -72,6 +73,32 @@ class Solver:
             run = _Wave(self, steps[start:stop], tol, (start, duals.n_problems))
             run.descend(wave, np.full(stop - start, tol), cache)
         return steps
+
+    def solve_for_alpha(self, duals: Duals, tol: float) -> None:
+        """The same, for a caller that has no use for the gradient and the steps."""
+        if duals.sizes.max() <= ONE_BLOCK and (duals.sizes**2).sum() <= WAVE_VALUES:
+            before, members = duals.alpha.copy(), np.arange(len(duals.rows))
+            tolerances = np.full(duals.n_problems, tol)
+            if self.improve_blocks(duals, members, tolerances, self.max_steps)[1]:
+                return
+            change = before - duals.alpha
+            self.source.add_product(duals.gradient, duals.groups, change, duals.groups)
+            duals.gradient += duals.ridge * change
+        self.solve(duals, tol)
+
+    def improve_blocks(
+        self, duals: Duals, members: np.ndarray, tolerances: np.ndarray, max_steps: Any
+    ) -> tuple[np.ndarray, bool]:
+        """Run SMO on each problem's members. Gives the steps, and whether they sufficed."""
+        offsets, guide = members.searchsorted(duals.offsets), self.guide or self.source
+        matrices, starts = guide.blocks(ragged(duals.rows[members], offsets))
+        if duals.ridge:
+            add_to_diagonals(matrices, starts, offsets, duals.ridge)
+        allowed = STEPS_PER_MEMBER * (offsets[1:] - offsets[:-1] + 256)
+        steps = np.minimum(allowed, max_steps).astype(np.int64)
+        blocks = guide.core.BlockSolver(duals.alpha, duals.gradient, duals.lower, duals.upper)
+        blocks.run(matrices, starts, members, offsets, tolerances, steps, self.source.n_threads)
+        return steps, bool((steps < allowed).all())
 
     def shortfall(self, duals: Duals) -> float:
         """The largest violation, or the effect of the kernel's rounding if that is more."""
@@ -161,7 +188,11 @@ class _Wave:
             if not due:
                 whole = block_sizes == duals.sizes
                 partial = np.maximum(goals / 2, BLOCK_REDUCTION * violations)
-                steps = self._improve_blocks(duals, members, np.where(whole, goals, partial))
+                allowed = self.solver.max_steps - self.steps
+                steps = self.solver.improve_blocks(
+                    duals, members, np.where(whole, goals, partial), allowed
+                )[0]
+                self.steps += steps
                 stalled |= unsolved & (steps == 0)
                 spent += steps * STEP_COST * (block_sizes + 200) + ROUND_COST / unsolved.sum()
             change = before - duals.alpha[members]
@@ -175,22 +206,6 @@ class _Wave:
                 if self.source.factor is None
                 else self.source.row_cost + 200
             )
-
-    def _improve_blocks(
-        self, duals: Duals, members: np.ndarray, tolerances: np.ndarray
-    ) -> np.ndarray:
-        n_threads = self.source.n_threads
-        offsets = members.searchsorted(duals.offsets)
-        guide = self.solver.guide or self.source
-        matrices, starts = guide.blocks(ragged(duals.rows[members], offsets))
-        if duals.ridge:
-            add_to_diagonals(matrices, starts, offsets, duals.ridge)
-        allowed = STEPS_PER_MEMBER * (offsets[1:] - offsets[:-1] + 256)
-        steps = np.minimum(allowed, self.solver.max_steps - self.steps).astype(np.int64)
-        blocks = guide.core.BlockSolver(duals.alpha, duals.gradient, duals.lower, duals.upper)
-        blocks.run(matrices, starts, members, offsets, tolerances, steps, n_threads)
-        self.steps += steps
-        return steps
 
     def _unsettled(
         self, duals: Duals, highest: np.ndarray, lowest: np.ndarray, unsolved: np.ndarray

@@ -18,6 +18,7 @@ from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 NEAR_MARGIN = 0.1  # a variable on its bound is left out if its gradient is this far inside
+REACH = 0.3  # or this share of the violation
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
 
@@ -94,24 +95,48 @@ class WeightedSvm:
         alpha = self.anchor[:] = self.duals.alpha
         self.duals.ridge = smoothing * dot(self.signs, alpha) / (dot(alpha, alpha) or 1)
 
-    def solve(self, family: Family, weights: np.ndarray, tol: float) -> Point:
-        """Move alpha until its violation is below `tol`, or cannot be lowered."""
+    def solve(
+        self, family: Family, weights: np.ndarray, tol: float, enough: float = 0.0
+    ) -> Point:
+        """Move alpha until its violation is below `tol`, or cannot be lowered.
+
+        After a first try, rows that it left out may go on violating by up to `enough`.
+        """
         duals, near = self.duals, NEAR_MARGIN
         while True:
-            plain = self.signs - family.image(duals, weights)
+            image = family.image(duals, weights)
+            plain = self.signs - image
             duals.gradient[:] = plain - duals.ridge * (duals.alpha - self.anchor)
             highest, lowest, intercepts = duals.survey()
             violation = float((highest - lowest).max())
             if not violation >= tol or near == np.inf:
                 break
-            inward = (duals.gradient - duals.spread(intercepts)) * np.sign(
-                duals.lower + duals.upper - 2 * duals.alpha
-            )
-            chosen = (inward > -max(near, 0.3 * min(violation, 2))) | duals.free
-            chosen |= ~duals.spread(duals.totals(chosen) > 1)
+            chosen = self._near_margin(image, near)
             near = np.inf if chosen.mean() > 0.7 or near > 4 else 2 * near
             self._improve(family, weights, np.flatnonzero(chosen | (near == np.inf)), tol)
+            tol = max(tol, enough)
         return self._point(family, weights, plain, intercepts, violation)
+
+    def _near_margin(self, image: np.ndarray, near: float) -> np.ndarray:
+        """The variables that are likely to move.
+
+        New weights change the size of the decision function most, and alpha will undo much of
+        that. So each row is judged after scaling the free ones back to the margin.
+        """
+        duals, free = self.duals, self.duals.free
+        sides = np.array([free & (self.signs > 0), free & (self.signs < 0)])
+        counts, sums = duals.totals(sides.astype(float)), duals.totals(sides * image)
+        means = sums / np.maximum(counts, 1)
+        width = (means[0] - means[1]) * (counts.min(axis=0) > 0)
+        scaled = replace(
+            duals, gradient=self.signs - image * duals.spread(2 / np.where(width > 0, width, 2))
+        )
+        highest, lowest, intercepts = scaled.survey()
+        inward = (scaled.gradient - duals.spread(intercepts)) * np.sign(
+            duals.lower + duals.upper - 2 * duals.alpha
+        )
+        chosen = (inward > -max(near, REACH * min((highest - lowest).max(), 2))) | free
+        return chosen | ~duals.spread(duals.totals(chosen) > 1)
 
     def measure(self, family: Family, weights: np.ndarray) -> Point:
         """The point at an alpha from an interior-point method, with no ridge."""
@@ -164,7 +189,7 @@ class WeightedSvm:
         solver = Solver(
             self._source(family, weights, part), self.labels, largest, self.cache_bytes
         )
-        solver.solve(part, max(0.9 * tol, solver.noise(self.duals).max() / 4))
+        solver.solve_for_alpha(part, max(0.9 * tol, solver.noise(self.duals).max() / 4))
         self.duals.alpha[chosen] = part.alpha
 
     def _known(self, weights: np.ndarray, part: Duals) -> Any:
