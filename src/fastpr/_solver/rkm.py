@@ -65,7 +65,8 @@ def fit_rkm(
     duals, kernels = svm.duals, family.sizes.nonzero()[0]
     duals.alpha[:], duals.ridge = 0, 0.0
     part = family.focus(kernels, duals, svm.cache_bytes, None)
-    radius, accuracy = RADIUS, tol if len(kernels) > MANY_KERNELS else 1.0
+    radius = RADIUS
+    accuracy = roughest = tol if len(kernels) > MANY_KERNELS else 1.0
     point = svm.solve(part, np.ones(len(kernels)), SMO_SHARE * accuracy)
     for n_iter in range(1, max_iter + 1):
         plain = _updated(point.lengths, mu)
@@ -81,7 +82,7 @@ def fit_rkm(
                 break
         if report:
             report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
-        accuracy = min(accuracy, max(change**1.5, tol))
+        accuracy = min(roughest, max(change**1.5, tol))
         weights, foreseen = plain, None
         if (
             _distance(plain, point.weights) < radius

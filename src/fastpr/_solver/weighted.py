@@ -18,7 +18,7 @@ from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 NEAR_MARGIN = 0.1  # a variable on its bound is left out if its gradient is this far inside
-REACH = 0.3  # or this share of the violation
+REACH = 0.12  # or this share of the violation
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
 
