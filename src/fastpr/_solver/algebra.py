@@ -15,7 +15,7 @@ from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, native_rows, scale_c
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import PARALLEL_COST, measured_source
 
-NATIVE_SIZE = 2**15  # a smaller product is done before the native one has started
+NATIVE_SIZE = 2**17  # a smaller product is done before the native one has started
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:

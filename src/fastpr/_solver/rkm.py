@@ -14,11 +14,11 @@ from fastpr._solver.families import Family
 from fastpr._solver.weighted import MAX_VALUES, Point, Selection, WeightedSvm
 
 RADIUS = 0.4  # the first limit on the change of any log(r) in one leap
-MODEL_ERROR = 0.03  # that is aimed at, in log(r)
+MODEL_ERROR = 0.01  # that is aimed at, in log(r)
+MAX_ERROR = 0.02  # a leap that errs more is taken back, since it may lead to another minimum
 MAX_MODEL_STEPS = 200
 MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
-SMO_SHARE = 0.01  # of the weights' relative change
-STRAY_SHARE = 0.1  # of the same; a row that violates less waits for the next solve
+SMO_SHARE = 0.003  # of the weights' relative change
 
 
 def objective(point: Point, mu: float) -> float:
@@ -38,7 +38,8 @@ def _leap(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Alternate on the model. Gives the weights reached, and the next update."""
     start = point.weights
-    roots = np.sqrt(np.maximum(point.norms, 1e-300))
+    norms = np.maximum(point.norms, 1e-300)
+    roots = np.sqrt(norms)
     weights, ahead, stride = start, _updated(point.lengths, mu), 0 * start
     for step in range(MAX_MODEL_STEPS):
         shift = np.log(ahead / start)
@@ -48,9 +49,9 @@ def _leap(
         if step and dot(np.log(ahead / weights), stride) < 0:
             break
         stride = np.log(ahead / weights)
-        # The root of a norm is linear in alpha at rank 1, and nearly so at higher ranks.
-        fall = times(curvature, times(curvature, start * shift, True)) / roots
-        weights, ahead = ahead, _updated(ahead * (roots - fall), mu)
+        # With a hard margin the norms are homogeneous in r, so logarithms make the best line.
+        fall = times(curvature, times(curvature, start * shift, True)) / norms
+        weights, ahead = ahead, _updated(ahead * roots * np.exp(-fall.clip(-3, 3)), mu)
     return weights, ahead
 
 
@@ -90,12 +91,13 @@ def fit_rkm(
         ):
             curvature = svm.curvature(part, point, np.arange(len(kernels)))
             weights, foreseen = _leap(point, curvature, mu, radius, tol)
-        trial = svm.solve(part, weights, SMO_SHARE * accuracy, STRAY_SHARE * min(change, 1))
+        trial = svm.solve(part, weights, SMO_SHARE * accuracy)
         if foreseen is not None:
             error = _distance(_updated(trial.lengths, mu), foreseen)
             length = _distance(weights, point.weights)
             slack = abs(point.gap) + abs(trial.gap)
-            if weights is not plain and objective(trial, mu) > objective(point, mu) + slack:
+            astray = error > MAX_ERROR or objective(trial, mu) > objective(point, mu) + slack
+            if weights is not plain and astray:
                 trial, radius = svm.solve(part, plain, SMO_SHARE * accuracy), length / 4
             elif error > MODEL_ERROR or length > radius / 3:
                 radius = min(

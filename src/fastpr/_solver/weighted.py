@@ -18,7 +18,7 @@ from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 NEAR_MARGIN = 0.1  # a variable on its bound is left out if its gradient is this far inside
-REACH = 0.12  # or this share of the violation
+REACH = 0.15  # or this share of the violation
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
 
@@ -95,13 +95,8 @@ class WeightedSvm:
         alpha = self.anchor[:] = self.duals.alpha
         self.duals.ridge = smoothing * dot(self.signs, alpha) / (dot(alpha, alpha) or 1)
 
-    def solve(
-        self, family: Family, weights: np.ndarray, tol: float, enough: float = 0.0
-    ) -> Point:
-        """Move alpha until its violation is below `tol`, or cannot be lowered.
-
-        After a first try, rows that it left out may go on violating by up to `enough`.
-        """
+    def solve(self, family: Family, weights: np.ndarray, tol: float) -> Point:
+        """Move alpha until its violation is below `tol`, or cannot be lowered."""
         duals, near = self.duals, NEAR_MARGIN
         while True:
             image = family.image(duals, weights)
@@ -114,7 +109,6 @@ class WeightedSvm:
             chosen = self._near_margin(image, near)
             near = np.inf if chosen.mean() > 0.7 or near > 4 else 2 * near
             self._improve(family, weights, np.flatnonzero(chosen | (near == np.inf)), tol)
-            tol = max(tol, enough)
         return self._point(family, weights, plain, intercepts, violation)
 
     def _near_margin(self, image: np.ndarray, near: float) -> np.ndarray:

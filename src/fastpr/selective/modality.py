@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -102,7 +103,14 @@ _NUMBERS: Any = (float, Real)  # the first is found far sooner
 
 
 def _listed(value: Any) -> list:
-    return list(value) if isinstance(value, (list, tuple, np.ndarray)) else [value]
+    values = value if isinstance(value, (list, tuple, np.ndarray)) else [value]
+    # NumPy's scalars are slow to compare and to print.
+    return [float(v) if type(v) is np.float64 else v for v in values]
+
+
+@lru_cache(maxsize=1024)
+def _suffix(gamma: Any) -> str:
+    return f"(gamma={gamma})" if isinstance(gamma, str) else f"(gamma={gamma:.4g})"
 
 
 def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -> list[Recipe]:
@@ -118,10 +126,7 @@ def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -
         if len(kinds) > 1 or len(widths) > 1:
             title = getattr(kind, "__name__", type(kind).__name__) if callable(kind) else kind
             label = f"{name}:{title}"
-            shown = [width if isinstance(width, str) else f"{width:.4g}" for width in widths]
-            labels = (
-                [f"{label}(gamma={width})" for width in shown] if len(widths) > 1 else [label]
-            )
+            labels = [label + _suffix(w) for w in widths] if len(widths) > 1 else [label]
         standardize = bool(modality.standardize)
         if modality.standardize == "auto":
             standardize = not by_distance and kind in STANDARDISED
@@ -149,7 +154,7 @@ def _check(modality: Modality, kinds: list, gammas: list) -> None:
             f"kernel must be a callable or one of {KERNEL_NAMES}, got {modality.kernel!r}."
         )
     if not gammas or not all(
-        g == "scale" if isinstance(g, str) else positive(g) for g in gammas
+        positive(g) or (isinstance(g, str) and g == "scale") for g in gammas
     ):
         raise ValueError(f'gamma must be "scale" or positive, got {modality.gamma!r}.')
     if not isinstance(modality.degree, int | Integral) or modality.degree < 1:
