@@ -131,11 +131,12 @@ class Tracked:
 
     def _current(self, duals: Duals) -> np.ndarray:
         change = duals.alpha - self.alpha
-        # Starting afresh is no dearer when nearly all have moved, and sheds rounding errors.
-        if np.count_nonzero(change) > 0.9 * np.count_nonzero(duals.alpha):
-            self.stored[:], change = 0, duals.alpha
-        self.kernels.add_products(self.stored, duals, change, slice(None), duals.groups)
-        self.alpha[:] = duals.alpha
+        if n_moved := np.count_nonzero(change):
+            # Starting afresh is no dearer when nearly all have moved, and sheds rounding errors.
+            if n_moved > 0.9 * np.count_nonzero(duals.alpha):
+                self.stored[:], change = 0, duals.alpha
+            self.kernels.add_products(self.stored, duals, change, slice(None), duals.groups)
+            self.alpha[:] = duals.alpha
         return self.stored
 
     def norms(self, duals: Duals) -> np.ndarray:

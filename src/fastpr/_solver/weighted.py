@@ -17,8 +17,9 @@ from fastpr._solver.duals import Duals
 from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
 
-NEAR_MARGIN = 0.1  # a variable on its bound is left out if its gradient is this far inside
-REACH = 0.15  # or this share of the violation
+# Try by try, a variable on its bound is left out if its gradient is this far inside,
+MARGINS = (0.1, 0.05, 0.1, 0.3, 1.0, 3.0, np.inf)
+REACH = 0.15  # and further than this share of the violation
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
 
@@ -97,18 +98,18 @@ class WeightedSvm:
 
     def solve(self, family: Family, weights: np.ndarray, tol: float) -> Point:
         """Move alpha until its violation is below `tol`, or cannot be lowered."""
-        duals, near = self.duals, NEAR_MARGIN
+        duals, margins, everything = self.duals, iter(MARGINS), False
         while True:
             image = family.image(duals, weights)
             plain = self.signs - image
             duals.gradient[:] = plain - duals.ridge * (duals.alpha - self.anchor)
             highest, lowest, intercepts = duals.survey()
             violation = float((highest - lowest).max())
-            if not violation >= tol or near == np.inf:
+            if not violation >= tol or everything:
                 break
-            chosen = self._near_margin(image, near)
-            near = np.inf if chosen.mean() > 0.7 or near > 4 else 2 * near
-            self._improve(family, weights, np.flatnonzero(chosen | (near == np.inf)), tol)
+            chosen = self._near_margin(image, next(margins))
+            everything = np.count_nonzero(chosen) > 0.7 * len(chosen)
+            self._improve(family, weights, (chosen | everything).nonzero()[0], tol)
         return self._point(family, weights, plain, intercepts, violation)
 
     def _near_margin(self, image: np.ndarray, near: float) -> np.ndarray:
@@ -129,7 +130,7 @@ class WeightedSvm:
         inward = (scaled.gradient - duals.spread(intercepts)) * np.sign(
             duals.lower + duals.upper - 2 * duals.alpha
         )
-        chosen = (inward > -max(near, REACH * min((highest - lowest).max(), 2))) | free
+        chosen = ~(inward < -max(near, REACH * min((highest - lowest).max(), 2))) | free
         return chosen | ~duals.spread(duals.totals(chosen) > 1)
 
     def measure(self, family: Family, weights: np.ndarray) -> Point:
@@ -203,7 +204,8 @@ class WeightedSvm:
         n_support = part.totals(part.alpha != 0)
         on_demand = dot(part.sizes, np.maximum(2 * n_support, WHOLE_SIZE).clip(max=part.sizes))
         thin = source.factor is not None and source.factor.shape[1] < part.sizes.max() / 2
-        if len(rows) ** 2 <= min(5 * on_demand, self.cache_bytes / 16) and not thin:
+        uses = 5 if n_support.any() else 1  # from zero, most rows may never move
+        if len(rows) ** 2 <= min(uses * on_demand, self.cache_bytes / 16) and not thin:
             source = tabulated(source, rows, len(present))
         else:
             present[:] = True
