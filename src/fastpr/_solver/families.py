@@ -132,7 +132,7 @@ class Tracked:
     def _current(self, duals: Duals) -> np.ndarray:
         change = duals.alpha - self.alpha
         if n_moved := np.count_nonzero(change):
-            # Starting afresh is no dearer when nearly all have moved, and sheds rounding errors.
+            # When nearly all have moved, starting afresh is no dearer, and sheds rounding.
             if n_moved > 0.9 * np.count_nonzero(duals.alpha):
                 self.stored[:], change = 0, duals.alpha
             self.kernels.add_products(self.stored, duals, change, slice(None), duals.groups)

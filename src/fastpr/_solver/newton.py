@@ -10,9 +10,10 @@ from fastpr._solver.weighted import Point, WeightedSvm
 MAX_MOVING = 2000  # weights in one step
 MAX_TRIALS = 12
 # The smoothing and the SMO tolerance are these shares of the relative gap.
-SMOOTHING = 0.2
-SMO_SHARE = 0.05
+SMOOTHING = 0.03
+SMO_SHARE = 0.01
 DAMPING = 0.3
+ANCHOR_EFFECT = 10  # on the cost, in multiples of the ridge's last term
 
 
 def weight_gap(point: Point, mu: float) -> float:
@@ -47,8 +48,7 @@ class Newton:
             return self.solve(family, point.weights, anchor=True)
         self._sharpen(SMOOTHING * gap, SMO_SHARE * max(gap**1.5, self.tol / 10))
         self.svm.place_anchor(self.smoothing)
-        point = point._replace(pull=0.0)
-        return self._step(family, point)
+        return self._step(family, point._replace(pull=0.0), point.pull)
 
     def _sharpen(self, smoothing: float, smo_tol: float) -> None:
         self.smoothing = max(min(self.smoothing, smoothing), 1e-8)
@@ -57,7 +57,7 @@ class Newton:
     def _cost(self, point: Point) -> float:
         return point.value + self.mu**2 * point.weights.sum() / 2
 
-    def _step(self, family: Family, point: Point) -> Point:
+    def _step(self, family: Family, point: Point, pull: float) -> Point:
         weights, slope = point.weights, (self.mu**2 - point.norms) / 2
         typical = weights.sum() / np.count_nonzero(weights) if weights.any() else 1.0
         urge = np.abs(slope) * np.where(slope < 0, np.minimum(1 - weights, typical), weights)
@@ -83,6 +83,8 @@ class Newton:
             if gained > 0 or weight_gap(trial, self.mu) < weight_gap(point, self.mu) / 2:
                 return trial
             self.damping *= 2
+            if promised < ANCHOR_EFFECT * pull:  # moving the anchor hides any gain
+                return self.solve(family, weights)
             if promised < 1e-3 * abs(point.gap):  # the SVM's own error hides any gain
                 break
         self._sharpen(self.smoothing, self.smo_tol / 10)

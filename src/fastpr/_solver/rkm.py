@@ -29,18 +29,22 @@ def _updated(lengths: np.ndarray, mu: float) -> np.ndarray:
     return (mu * lengths**2 + 1) / (mu**2 + mu + 1)
 
 
+def _change(point: Point, mu: float) -> float:
+    return float(np.abs(_updated(point.lengths, mu) / point.weights - 1).max())
+
+
 def _distance(a: np.ndarray, b: np.ndarray) -> float:
     return float(np.abs(np.log(a / b)).max())
 
 
 def _leap(
-    point: Point, curvature: np.ndarray, mu: float, radius: float, tol: float
+    point: Point, plain: np.ndarray, curvature: np.ndarray, mu: float, radius: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Alternate on the model. Gives the weights reached, and the next update."""
     start = point.weights
     norms = np.maximum(point.norms, 1e-300)
     roots = np.sqrt(norms)
-    weights, ahead, stride = start, _updated(point.lengths, mu), 0 * start
+    weights, ahead, stride = start, plain, 0 * start
     for step in range(MAX_MODEL_STEPS):
         shift = np.log(ahead / start)
         if step and (np.abs(shift).max() > radius or _distance(ahead, weights) < tol / 20):
@@ -55,65 +59,65 @@ def _leap(
     return weights, ahead
 
 
-def fit_rkm(
-    family: Family,
-    svm: WeightedSvm,
-    mu: float,
-    tol: float,
-    max_iter: int,
-    report: Callable[[float], None] | None = None,
-) -> Selection:
-    duals, kernels = svm.duals, family.sizes.nonzero()[0]
-    duals.alpha[:], duals.ridge = 0, 0.0
-    part = family.focus(kernels, duals, svm.cache_bytes, None)
-    radius = RADIUS
-    accuracy = roughest = tol if len(kernels) > MANY_KERNELS else 1.0
-    point = svm.solve(part, np.ones(len(kernels)), SMO_SHARE * accuracy)
-    for n_iter in range(1, max_iter + 1):
-        plain = _updated(point.lengths, mu)
-        change = float(np.abs(plain / point.weights - 1).max())
-        if change < tol or n_iter == max_iter:
-            smo_tol = SMO_SHARE * min(accuracy, 10 * tol)
-            if change < tol and point.relative_gap <= tol / 10 and point.violation < smo_tol:
+class RelevancePath:
+    """Solves for one mu after another. They share only the first SVM, which ignores mu."""
+
+    def __init__(self, family: Family, svm: WeightedSvm, tol: float, max_iter: int):
+        self.family, self.svm, self.tol, self.max_iter = family, svm, tol, max_iter
+        self.kernels = family.sizes.nonzero()[0]
+        self.roughest = tol if len(self.kernels) > MANY_KERNELS else 1.0
+        self.part = family.focus(self.kernels, svm.duals, svm.cache_bytes, None)
+        self.point = svm.solve(self.part, np.ones(len(self.kernels)), SMO_SHARE * self.roughest)
+        self.alpha = svm.duals.alpha.copy()
+
+    def solve(self, mu: float, report: Callable[[float], None] | None, last: bool) -> Selection:
+        """The `last` may use up the first SVM's products, and so needs no copy of them."""
+        svm, part = self.svm, self.part
+        svm.duals.alpha[:] = self.alpha
+        if not last:
+            part = self.family.focus(self.kernels, svm.duals, svm.cache_bytes, part)
+        point, n_iter, change = self._alternate(part, mu, report)
+        weights, norms = np.zeros((2, len(self.family.sizes)))
+        weights[self.kernels], norms[self.kernels] = point.weights, point.norms
+        value, gap = objective(point, mu), point.relative_gap
+        return Selection(weights, norms, point.intercepts, value, gap, n_iter, change)
+
+    def _alternate(
+        self, part: Family, mu: float, report: Callable[[float], None] | None
+    ) -> tuple[Point, int, float]:
+        """The last point, the number of steps, and the change that one more would make."""
+        svm, tol, point = self.svm, self.tol, self.point
+        radius, accuracy = RADIUS, self.roughest
+        for n_iter in range(1, self.max_iter + 1):
+            change, smo_tol = _change(point, mu), SMO_SHARE * min(accuracy, 10 * tol)
+            accurate = point.relative_gap <= tol / 10 and point.violation < smo_tol
+            if (change < tol or n_iter == self.max_iter) and not accurate:
+                point = svm.solve_to_gap(part, _updated(point.lengths, mu), tol / 10, smo_tol)
+                change = _change(point, mu)
+            if change < tol or n_iter == self.max_iter:
                 break
-            point = svm.solve_to_gap(part, plain, tol / 10, smo_tol)
-            plain = _updated(point.lengths, mu)
-            change = float(np.abs(plain / point.weights - 1).max())
-            if change < tol or n_iter == max_iter:
-                break
-        if report:
-            report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
-        accuracy = min(roughest, max(change**1.5, tol))
-        weights, foreseen = plain, None
-        if (
-            _distance(plain, point.weights) < radius
-            and len(kernels) * duals.free.sum() <= 4 * MAX_VALUES
-        ):
-            curvature = svm.curvature(part, point, np.arange(len(kernels)))
-            weights, foreseen = _leap(point, curvature, mu, radius, tol)
-        trial = svm.solve(part, weights, SMO_SHARE * accuracy)
-        if foreseen is not None:
-            error = _distance(_updated(trial.lengths, mu), foreseen)
-            length = _distance(weights, point.weights)
-            slack = abs(point.gap) + abs(trial.gap)
-            astray = error > MAX_ERROR or objective(trial, mu) > objective(point, mu) + slack
-            if weights is not plain and astray:
-                trial, radius = svm.solve(part, plain, SMO_SHARE * accuracy), length / 4
-            elif error > MODEL_ERROR or length > radius / 3:
-                radius = min(
-                    2.0, length * np.clip(np.sqrt(MODEL_ERROR / (error + 1e-12)), 0.3, 3)
-                )
-        else:
-            radius *= 1.1
-        point = trial
-    weights, norms = np.zeros((2, len(family.sizes)))
-    weights[kernels], norms[kernels] = point.weights, point.norms
-    return Selection(
-        weights,
-        norms,
-        point.intercepts,
-        objective(point, mu),
-        point.relative_gap,
-        n_iter,
-        change,
-    )
+            if report:
+                report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
+            accuracy = min(self.roughest, max(change**1.5, tol))
+            point, radius = self._advance(part, point, mu, radius, SMO_SHARE * accuracy)
+        return point, n_iter, change
+
+    def _advance(
+        self, part: Family, point: Point, mu: float, radius: float, smo_tol: float
+    ) -> tuple[Point, float]:
+        """The next point, by a leap or a plain step, and the radius for the one after."""
+        svm, plain = self.svm, _updated(point.lengths, mu)
+        too_large = len(plain) * svm.duals.free.sum() > 4 * MAX_VALUES
+        if too_large or not _distance(plain, point.weights) < radius:
+            return svm.solve(part, plain, smo_tol), radius * 1.1
+        curvature = svm.curvature(part, point, np.arange(len(plain)))
+        weights, foreseen = _leap(point, plain, curvature, mu, radius, self.tol)
+        trial = svm.solve(part, weights, smo_tol)
+        error = _distance(_updated(trial.lengths, mu), foreseen)
+        length, slack = _distance(weights, point.weights), abs(point.gap) + abs(trial.gap)
+        astray = error > MAX_ERROR or objective(trial, mu) > objective(point, mu) + slack
+        if astray and weights is not plain:
+            return svm.solve(part, plain, smo_tol), length / 4
+        if error > MODEL_ERROR or length > radius / 3:
+            radius = min(2.0, length * np.clip(np.sqrt(MODEL_ERROR / (error + 1e-12)), 0.3, 3))
+        return trial, radius

@@ -23,7 +23,7 @@ RECHECK = 0.3  # all kernels are looked at when the gap falls to this share; lat
 NEWTON_SOLVES = 60  # after so many, the interior-point method takes over if it costs no more
 SOLVE_OVERHEAD = 5e7  # in multiply-adds
 INTERIOR_STEPS = 25
-WARM_GAP, WARM_DAMPING = 3e-3, 1e-3  # what to expect of a start from nearby solutions
+WARM_GAP, WARM_DAMPING = 2e-3, 5e-3  # what to expect of a start from nearby solutions
 LANDING_PATIENCE = 8  # interior points in a row that may fail to halve the gap
 PATIENCE = 100  # steps without progress
 

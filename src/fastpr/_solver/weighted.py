@@ -108,7 +108,7 @@ class WeightedSvm:
             if not violation >= tol or everything:
                 break
             chosen = self._near_margin(image, next(margins))
-            everything = np.count_nonzero(chosen) > 0.7 * len(chosen)
+            everything = int(np.count_nonzero(chosen)) > 0.7 * len(chosen)
             self._improve(family, weights, (chosen | everything).nonzero()[0], tol)
         return self._point(family, weights, plain, intercepts, violation)
 

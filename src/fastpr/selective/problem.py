@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpr._engine.runtime import thread_count
 from fastpr._solver.duals import Duals, pair_duals
-from fastpr._solver.rkm import fit_rkm
+from fastpr._solver.rkm import RelevancePath
 from fastpr._solver.skm import SupportPath, empty_model
 from fastpr._solver.weighted import Selection, WeightedSvm, fit_plain
 from fastpr._validation import check_targets
@@ -40,7 +40,7 @@ class Problem:
         self.kernels = kernel_set(estimator, data, self.targets, self.n_threads)
         self.labels = self.targets.labels[self.kernels.rows]
         self._costs = self.targets.row_weights[self.kernels.rows]
-        self._paths: dict[float, SupportPath] = {}  # at most one, by its C
+        self._paths: dict[float, Any] = {}  # at most one, by its C
 
     def _duals(self, C: float) -> Duals:
         return pair_duals(self.labels, C * self._costs, len(self.targets.classes))
@@ -52,7 +52,7 @@ class Problem:
         warm: bool = False,
         report: Callable[[float], None] | None = None,
     ) -> Solution:
-        """`warm` lets the SKM start from its last solution. The RKM's answer would change."""
+        """`warm` shares work between successive calls with one `C`."""
         model, family = self.estimator, self.kernels.family
         if warm and mu > 0 and C in self._paths:
             svm = self._paths[C].svm
@@ -68,7 +68,9 @@ class Problem:
                 self._paths[C] = SupportPath(family, svm, model.tol, model.max_iter)
             selection = self._paths[C].solve(mu, report)
         else:
-            selection = fit_rkm(family, svm, mu, model.tol, model.max_iter, report)
+            path = self._paths.get(C) or RelevancePath(family, svm, model.tol, model.max_iter)
+            self._paths = {C: path} if warm else {}
+            selection = path.solve(mu, report, last=not warm)
         return Solution(mu, C, replace(svm.duals, alpha=svm.duals.alpha.copy()), selection)
 
     def by_modality(self, values: np.ndarray) -> np.ndarray:
