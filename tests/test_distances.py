@@ -273,11 +273,14 @@ def test_weighted_minkowski_and_additive_chi2():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "cosine"])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "manhattan", "hamming", "cosine", "correlation", "jaccard"]
+)
 def test_repeated_small_calls_equal_the_general_path(metric, dtype):
     rng, results = np.random.default_rng(0), []
     for scale in (1, 3, 1e-30, 1e30, 1):
         a, b = (rng.integers(0, 4, (n, 7)).astype(dtype) * dtype(scale) for n in (9, 3))
+        a[rng.integers(9)], b[rng.integers(3)] = 0, a[0]
         results.append((a, b, pairwise_distances(a, b, metric), knn(a, b, 4, metric=metric)))
     for a, b, distances, found in results:
         assert_array_equal(distances, pairwise_distances(a, b, metric, n_jobs=1), strict=True)

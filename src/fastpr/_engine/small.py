@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastpr._engine.comparison import compare
+from fastpr._engine.comparison import compare, layout_for
 from fastpr._engine.index import Index
 from fastpr._engine.metrics import Metric, find_metric
 from fastpr._engine.replay import Job, Replay
@@ -42,20 +42,26 @@ def small_knn(X: Any, queries: Any, k: Any, metric: Any) -> tuple | None:
 
 
 def _distance_job(name: str, dtype: np.dtype, *shapes: tuple) -> Job | None:
-    metric = find_metric(name, {})
-    if type(metric) is not Metric:
+    metric, dtype = find_metric(name, {}), float_type(dtype)
+    if metric is None or not metric.replays:
         return None
-    dtype = float_type(dtype)
-    left, right = (Checked(np.zeros(shape, dtype), 1, 1) for shape in shapes)
-    source = compare(metric, left, right, 1).distances(1)
-    out = np.empty(source.shape, dtype)
-    fill = source.plan_matrix(out)
+    left, right = tables = [Checked(np.ones(shape, dtype), 1, 1) for shape in shapes]
+    layout, comparison = layout_for(metric, left, right), compare(metric, left, right, 1)
+    source = comparison.distances(1)
+    out = np.empty(source.shape, source.dtype)
+    fill, sides = source.plan_matrix(out), (comparison.left, comparison.right)
+    derived = list(zip(tables, sides, strict=True)) * (type(metric) is not Metric)
 
     def run() -> np.ndarray:
+        for table, kept in derived:
+            fresh = layout.prepare(metric, table, 1, False)
+            for target, values in zip(kept[:3], fresh[:3], strict=True):
+                if target is not None and target is not values:
+                    target[...] = values
         fill()
-        return out.copy()
+        return out.astype(dtype)
 
-    return Job((left.matrix, right.matrix), run)
+    return Job(tuple(table.matrix for table in tables), run)
 
 
 def _knn_job(
