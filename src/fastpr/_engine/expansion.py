@@ -50,7 +50,7 @@ def matrix_tiles(
     floor: float = 0,
     square: float | None = None,
 ) -> Source:
-    """As `measured_source`, for a job that takes each value once.
+    """As `measured_source`, for a job that takes at least a good share of the values.
 
     `square` is every row's squared length, if that is known.
     """

@@ -35,7 +35,7 @@ cdef class Measured(Source):
 cdef class Dense(Measured):
     """Scratch holds panels: for each column in turn, the values of a tile's lanes."""
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t stride = panel_stride(width)
         return (width + stride - 1) // stride * stride * self.right.n_columns * sizeof(real)
 
@@ -105,7 +105,7 @@ cdef class Expanded(Dense):
     """Distances as the two rows' own terms, less twice what the recipe measures.
 
     That cancels for close rows, so a sum below the two rows' margins is rechecked too. Each
-    table of `own` has the terms, then the margins. Right rows must be swept in rising order.
+    table of `own` has the terms, then the margins; so has scratch, after the panels.
     """
 
     cdef const real[:, ::1] left_own, right_own
@@ -115,7 +115,22 @@ cdef class Expanded(Dense):
         super().__init__(recipe, left, right, exact, floor)
         self.left_own, self.right_own, self.rooted = left_own, right_own, rooted
 
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
+        return Dense.scratch_bytes(self, width) + 2 * width * sizeof(real)
+
+    cdef inline real* lane_terms(self, Work* work) noexcept nogil:
+        return <real*>(work.source_scratch + Dense.scratch_bytes(self, work.width))
+
+    cdef void pack(self, Work* work) noexcept nogil:
+        cdef real* own = self.lane_terms(work)
+        cdef Py_ssize_t lane
+        Dense.pack(self, work)
+        for lane in range(work.padded_lanes):
+            own[lane] = self.right_own[0, work.right_rows[lane]]
+            own[work.width + lane] = self.right_own[1, work.right_rows[lane]]
+
     cdef void review(self, Work* work) noexcept nogil:
+        cdef const real* own = self.lane_terms(work)
         cdef real terms[MAX_STRIP]
         cdef real margins[MAX_STRIP]
         cdef real* sums
@@ -126,8 +141,7 @@ cdef class Expanded(Dense):
             terms[r] = self.left_own[0, work.left_rows[r]]
             margins[r] = self.left_own[1, work.left_rows[r]]
         for v in range(work.padded_lanes // LANES):
-            term = gather(&self.right_own[0, 0], work.right_rows + v * LANES)
-            margin = gather(&self.right_own[1, 0], work.right_rows + v * LANES)
+            term, margin = load(own + v * LANES), load(own + width + v * LANES)
             sums = work.sums + v * LANES
             for r in range(n_rows):
                 total = vfma(load(sums + r * width), splat(-2), term + splat(terms[r]))
@@ -137,16 +151,6 @@ cdef class Expanded(Dense):
                     Measured.recheck(self, work, r, v * LANES, least)
                     total = load(sums + r * width)
                 store(sums + r * width, vsqrt(total) if rooted else total)
-
-
-cdef inline vec gather(const real* values, const int64_t* rising) noexcept nogil:
-    cdef real lanes[LANES]
-    cdef Py_ssize_t i
-    if rising[LANES - 1] == rising[0] + LANES - 1:
-        return load(values + rising[0])
-    for i in range(LANES):
-        lanes[i] = values[rising[i]]
-    return load(lanes)
 
 
 cdef void pack_vector(

@@ -121,7 +121,7 @@ cdef class WeightedSums(Ending):
     def __init__(self, coef, outputs, indptr, out):
         self.coef, self.outputs, self.indptr, self.out = coef, outputs, indptr, out
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return self.out.shape[1] * width * sizeof(double)
 
     cdef void begin(self, Work* work) noexcept nogil:

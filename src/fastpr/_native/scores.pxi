@@ -14,7 +14,7 @@ cdef class Widened(Dense):
         super().__init__(recipe, left, left, None, 0)
         self.narrow = narrow
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         cdef size_t copies = LANES * self.narrow.shape[1] * sizeof(real)
         return Dense.scratch_bytes(self, width + PANEL) + copies
 
@@ -110,7 +110,7 @@ cdef class Highest(Ending):
     def __init__(self, offsets, out):
         self.offsets, self.out = offsets, out
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return 2 * width * sizeof(real)
 
     cdef void take(self, Work* work, const real* values, Py_ssize_t _kernel) noexcept nogil:

@@ -83,7 +83,7 @@ cdef class Collector(Ending):
         reach = (self.grow * found.reach + found.slack) * self.per_unit
         found.limit = min(found.limit, <real>(reach * reach))
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return (width + PANEL) * (sizeof(real) + sizeof(Shortlist) + self.list_bytes)
 
     cdef inline Shortlist* lists(self, Work* work) noexcept nogil:

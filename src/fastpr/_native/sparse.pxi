@@ -25,7 +25,7 @@ cdef class Sparse(Measured):
     cdef Py_ssize_t max_slots(self, Py_ssize_t width) noexcept nogil:
         return min(self.right.n_columns, width * self.longest_row)
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return (
             (self.max_slots(width) + 1) * (width * sizeof(real) + sizeof(int32_t))
             + self.right.n_columns * sizeof(int32_t)

@@ -87,7 +87,7 @@ cdef class Recipe:
 cdef class Source:
     cdef Recipe recipe
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return 0
 
     cdef void pack(self, Work* work) noexcept nogil:
@@ -101,7 +101,7 @@ cdef class Ending:
     cdef bint takes_each_kernel  # else it takes their weighted sum
     cdef readonly bint mirrors  # so it needs only the left rows from a block's first on
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return 0
 
     cdef void begin(self, Work* work) noexcept nogil:

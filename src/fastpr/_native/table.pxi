@@ -16,7 +16,7 @@ cdef class Table(Source):
         self.recipe, self.values, self.starts, self.spacing = recipe, values, starts, spacing
         self.segments, self.positions = segments, positions
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept:
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return 3 * width * sizeof(int64_t)
 
     cdef void pack(self, Work* work) noexcept nogil:

@@ -55,6 +55,8 @@ class RowCache:
             self.starts[:], self.used = -1, 0
         else:
             return False
+        if len(rows) == 0:
+            return True
         starts = self.used + offsets_of(self.lengths[classes])
         self.starts[rows, classes], self.used = starts[:-1], starts[-1]
         firsts = classes.searchsorted(np.arange(len(self.bounds)))

@@ -9,6 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from fastpr._engine.bank import Form, Kernel, Measure
 from fastpr._engine.composite import FunctionSource
+from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.opaque import call_pairwise, check_gram
 from fastpr._engine.rows import (
     FLOAT32,
@@ -27,6 +28,7 @@ from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 HARD_MARGIN = 1e10  # C times the largest kernel value, when C is infinite
 PROBE_ROWS = 256
+LARGE = 1e9  # terms in the Gram matrix; an easy fit on fewer cannot repay preparing its rows
 
 
 class TrainingKernel(NamedTuple):
@@ -50,7 +52,8 @@ def tiled_kernel(
 ) -> TrainingKernel:
     def source(dtype: np.dtype) -> Any:
         matrix = rows.matrix.astype(dtype, copy=False)
-        return measured_source(matrix, matrix, kernel, n_threads)
+        tiles = matrix_tiles if matrix.shape[0] * matrix.size > LARGE else measured_source
+        return tiles(matrix, matrix, kernel, n_threads)
 
     largest, dtype = 1.0, working_dtype(rows)
     if kernel.form == Form.POWER:

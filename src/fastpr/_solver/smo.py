@@ -27,6 +27,8 @@ WHOLE_SIZE = 384  # a problem up to this size is one block
 ONE_BLOCK = 768  # the same, if most of its variables will move
 TABLE_ROWS = 2500
 SPARSE_TABLE_ROWS = 8000  # since each round packs all rows again, however few have moved
+PROBE_SIDE = 64  # rows of each class
+FEW_SUPPORT = 0.22  # the share of support vectors below which their rows cost less than a table
 WAVE_VALUES = 2**21  # the blocks of one round should stay in the last-level cache
 BLOCK_REDUCTION = 0.1  # a block is solved to this share of the opening violation
 STEPS_PER_MEMBER = 4
@@ -121,7 +123,19 @@ class Solver:
             and n_rows**2 * source.dtype.itemsize <= self.cache_bytes
             and max(WHOLE_SIZE, 0.8 * n_rows) < len(duals.rows)
             and not duals.alpha.any()
+            and not self._few_will_move(duals)
         )
+
+    def _few_will_move(self, duals: Duals) -> bool:
+        """By a sample: the smaller its share of support vectors, the slower they grow."""
+        if duals.n_problems > 1 or self.source.packs_slowly:
+            return False
+        sides = np.flatnonzero(duals.upper > 0), np.flatnonzero(duals.lower < 0)
+        sample = np.concatenate([side[:: 1 + len(side) // PROBE_SIDE] for side in sides])
+        part = duals.take(np.sort(sample))
+        self.improve_blocks(part, np.arange(len(sample)), np.array([0.1]), np.inf)
+        share = int(np.count_nonzero(part.alpha)) / len(sample)
+        return share * (len(sample) / len(duals.rows)) ** (1 - share) < FEW_SUPPORT
 
     def _block_sizes(self, duals: Duals) -> np.ndarray:
         if duals.sizes.max() <= WHOLE_SIZE:
@@ -137,7 +151,9 @@ class Solver:
             and duals.sizes.max() > WHOLE_SIZE
             and bytes_needed(self.source, duals).sum() <= 2 * self.cache_bytes
         ):
-            return RowCache(self.source, np.unique(rows), self.labels, self.cache_bytes)
+            return RowCache(
+                self.source, np.bincount(rows).nonzero()[0], self.labels, self.cache_bytes
+            )
         return None
 
 
