@@ -25,6 +25,20 @@ def rare_letter():
     return standardised(X[kept]), (y[kept] == 7).astype(int)
 
 
+def documents(n_rows=14500, length=30):
+    """Counts of words whose frequencies follow Zipf's law."""
+    rng = np.random.default_rng(7)
+    words = (10 ** rng.uniform(0, 4, n_rows * length)).astype(int)
+    X = csr_matrix((np.ones(len(words)), (np.arange(len(words)) // length, words)))
+    score = X[:, 3:60] @ rng.normal(size=57)
+    return X, (score > np.median(score)).astype(int)
+
+
+def one_leaf():
+    X, y = load("leaves100")
+    return standardised(X), (y == 13).astype(int)
+
+
 # name: data, training rows, test rows, parameters
 STANDARD = {
     "sonar": (real("sonar", standardised), 150, 58, {"C": 10}),
@@ -42,6 +56,8 @@ FURTHER = {
     "mfeat": (real("mfeat", standardised), 1500, 500, {"C": 10}),
     "basehock, sparse": (real("basehock", csr_matrix), 1500, 493, {"C": 10}),
     "one rare letter": (rare_letter, 15000, 4000, {"C": 10}),
+    "one leaf in 100": (one_leaf, 1200, 400, {"C": 10}),
+    "generated documents, sparse": (documents, 14000, 500, {}),
     "generated": (
         lambda: make_classification(12000, 30, n_informative=12, random_state=0),
         10000,
