@@ -340,3 +340,17 @@ def test_duals_that_belong_just_off_their_bounds():
     norms = (alpha @ X)[variances > 0] ** 2 / variances[variances > 0]
     dual = np.abs(alpha).sum() - np.maximum(norms - mu**2, 0).sum() / 2
     assert dual >= model.objective_ * (1 - 1e-4)
+
+
+def test_rkm_takes_back_a_leap_that_its_model_got_wrong(monkeypatch):
+    expected = RKM(GROUPS, mu=5, C=5).fit(WINE, WINE_Y)
+    leaps = []
+
+    def wild_leap(point, plain, *_):
+        leaps.append(plain[::-1].copy())
+        return leaps[-1], leaps[-1]
+
+    monkeypatch.setattr("fastpr._solver.rkm._leap", wild_leap)
+    model = RKM(GROUPS, mu=5, C=5).fit(WINE, WINE_Y)
+    assert leaps
+    assert_allclose(model.kernel_weights_, expected.kernel_weights_, rtol=0.01)

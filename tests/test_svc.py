@@ -231,3 +231,19 @@ def test_wide_sparse_model_is_the_same_with_and_without_a_table():
     labels = np.arange(500) % 3
     stored, computed = (SVC(tol=1e-8, cache_size=size).fit(rows, labels) for size in (200, 0.1))
     assert_allclose(stored.decision_function(rows), computed.decision_function(rows), atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shift", [0, 3], ids=["hard", "easy"])
+def test_long_rows_train_as_in_scikit_learn(shift, dtype):
+    """Their distances come from products, and only the hard problem gets a table."""
+    rng = np.random.default_rng(0)
+    labels = rng.random(1600) < 0.3
+    rows = rng.normal(size=(1600, 5)) + shift * labels[:, None]
+    rows = (rows @ rng.normal(size=(5, 400)) + 4 * rng.normal(size=(1600, 400))).astype(dtype)
+    rows[1] = rows[0]
+    ours, theirs = (kind(tol=1e-5).fit(rows, labels) for kind in (SVC, svm.SVC))
+    assert ours.fit_status_ == 0
+    assert_allclose(
+        ours.decision_function(rows[:200]), theirs.decision_function(rows[:200]), atol=1e-4
+    )

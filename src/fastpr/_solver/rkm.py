@@ -18,7 +18,7 @@ MODEL_ERROR = 0.01  # that is aimed at, in log(r)
 MAX_ERROR = 0.02  # a leap that errs more is taken back, since it may lead to another minimum
 MAX_MODEL_STEPS = 200
 MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
-SMO_SHARE = 0.003  # of the weights' relative change
+SMO_SHARE = 0.001  # of the weights' relative change
 
 
 def objective(point: Point, mu: float) -> float:
@@ -65,7 +65,7 @@ class RelevancePath:
     def __init__(self, family: Family, svm: WeightedSvm, tol: float, max_iter: int):
         self.family, self.svm, self.tol, self.max_iter = family, svm, tol, max_iter
         self.kernels = family.sizes.nonzero()[0]
-        self.roughest = tol if len(self.kernels) > MANY_KERNELS else 1.0
+        self.roughest = 10 * tol if len(self.kernels) > MANY_KERNELS else 1.0
         self.part = family.focus(self.kernels, svm.duals, svm.cache_bytes, None)
         self.point = svm.solve(self.part, np.ones(len(self.kernels)), SMO_SHARE * self.roughest)
         self.alpha = svm.duals.alpha.copy()

@@ -31,7 +31,8 @@ SHARED_PARAMETERS = """
         Multiplies `C` for each class.
     cache_size : float, default=200
         Megabytes for each of two stores: distances or kernel values, and the kernels' products
-        with the dual coefficients. What does not fit is computed when it is needed.
+        with the dual coefficients. What does not fit is computed when it is needed. An RKM
+        path or search holds the products twice.
     max_iter : int, default=1000
         The most steps of the outer loop.
     n_jobs : int, optional
