@@ -18,7 +18,7 @@ from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 # Try by try, a variable on its bound is left out if its gradient is this far inside,
-MARGINS = (0.1, 0.05, 0.1, 0.3, 1.0, 3.0, np.inf)
+MARGINS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, np.inf)
 REACH = 0.15  # and further than this share of the violation
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
