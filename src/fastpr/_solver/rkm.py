@@ -18,7 +18,7 @@ MODEL_ERROR = 0.01  # that is aimed at, in log(r)
 MAX_ERROR = 0.02  # a leap that errs more is taken back, since it may lead to another minimum
 MAX_MODEL_STEPS = 200
 MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
-SMO_SHARE = 0.001  # of the weights' relative change
+SMO_SHARES = (0.001, 0.01)  # of the weights' relative change, with few rows and with many
 
 
 def objective(point: Point, mu: float) -> float:
@@ -65,9 +65,12 @@ class RelevancePath:
     def __init__(self, family: Family, svm: WeightedSvm, tol: float, max_iter: int):
         self.family, self.svm, self.tol, self.max_iter = family, svm, tol, max_iter
         self.kernels = family.sizes.nonzero()[0]
+        self.share = SMO_SHARES[0 if svm.has_few_rows else 1]
         self.roughest = 10 * tol if len(self.kernels) > MANY_KERNELS else 1.0
         self.part = family.focus(self.kernels, svm.duals, svm.cache_bytes, None)
-        self.point = svm.solve(self.part, np.ones(len(self.kernels)), SMO_SHARE * self.roughest)
+        self.point = svm.solve(
+            self.part, np.ones(len(self.kernels)), self.share * self.roughest
+        )
         self.alpha = svm.duals.alpha.copy()
 
     def solve(self, mu: float, report: Callable[[float], None] | None, last: bool) -> Selection:
@@ -89,7 +92,7 @@ class RelevancePath:
         svm, tol, point = self.svm, self.tol, self.point
         radius, accuracy = RADIUS, self.roughest
         for n_iter in range(1, self.max_iter + 1):
-            change, smo_tol = _change(point, mu), SMO_SHARE * min(accuracy, 10 * tol)
+            change, smo_tol = _change(point, mu), self.share * min(accuracy, 10 * tol)
             accurate = point.relative_gap <= tol / 10 and point.violation < smo_tol
             if (change < tol or n_iter == self.max_iter) and not accurate:
                 point = svm.solve_to_gap(part, _updated(point.lengths, mu), tol / 10, smo_tol)
@@ -99,7 +102,7 @@ class RelevancePath:
             if report:
                 report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
             accuracy = min(self.roughest, max(change**1.5, tol))
-            point, radius = self._advance(part, point, mu, radius, SMO_SHARE * accuracy)
+            point, radius = self._advance(part, point, mu, radius, self.share * accuracy)
         return point, n_iter, change
 
     def _advance(

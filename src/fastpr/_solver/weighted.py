@@ -20,6 +20,7 @@ from fastpr._solver.smo import WHOLE_SIZE, Solver
 # Try by try, a variable on its bound is left out if its gradient is this far inside,
 MARGINS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, np.inf)
 REACH = 0.15  # and further than this share of the violation
+FEW_ROWS = 4000  # in a problem; with more, each try is costly, and so is each digit
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
 
@@ -90,6 +91,7 @@ class WeightedSvm:
         self.signs, self.anchor = self.duals.signs, self.duals.alpha.copy()
         self._by_class = self.labels.argsort(kind="stable")
         self._last: tuple = ()
+        self.has_few_rows = bool(self.duals.sizes.max() <= FEW_ROWS)
 
     def place_anchor(self, smoothing: float) -> None:
         """Anchor alpha here. Moving by a typical alpha shifts a gradient by `smoothing`."""
@@ -116,13 +118,14 @@ class WeightedSvm:
         """The variables that are likely to move.
 
         New weights change the size of the decision function most, and alpha will undo much of
-        that. So each row is judged after scaling the free ones back to the margin.
+        that. So each row is judged after scaling the free ones back to the margin. Among many
+        rows that choice proves too narrow, and leads to more tries.
         """
-        duals, free = self.duals, self.duals.free
+        duals, free, few = self.duals, self.duals.free, self.has_few_rows
         sides = np.array([free & (self.signs > 0), free & (self.signs < 0)])
         counts, sums = duals.totals(sides.astype(float)), duals.totals(sides * image)
         means = sums / np.maximum(counts, 1)
-        width = (means[0] - means[1]) * (counts.min(axis=0) > 0)
+        width = (means[0] - means[1]) * (counts.min(axis=0) > 0) * few
         scaled = replace(
             duals, gradient=self.signs - image * duals.spread(2 / np.where(width > 0, width, 2))
         )
@@ -130,7 +133,8 @@ class WeightedSvm:
         inward = (scaled.gradient - duals.spread(intercepts)) * np.sign(
             duals.lower + duals.upper - 2 * duals.alpha
         )
-        chosen = ~(inward < -max(near, REACH * min((highest - lowest).max(), 2))) | free
+        reach = (REACH if few else 2 * REACH) * min((highest - lowest).max(), 2)
+        chosen = ~(inward < -max(near, reach)) | free
         return chosen | ~duals.spread(duals.totals(chosen) > 1)
 
     def measure(self, family: Family, weights: np.ndarray) -> Point:
