@@ -1,7 +1,6 @@
 """Linear discriminants, summed in float64 without a float64 copy of the data."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -42,11 +41,11 @@ def _products(rows: np.ndarray, coef: np.ndarray, n_threads: int) -> Source:
     require_shapes(coef.shape[1] == rows.shape[1])
     source = measured_source(coef, coef, Kernel(Measure.DOT), n_threads)
     recipe, left = source.core.Recipe(*source.bank), native_rows(coef)
-    source = replace(source, shape=(len(coef), len(rows)), symmetric=False)
+    source = source._replace(shape=(len(coef), len(rows)), symmetric=False)
     if len(coef) > STREAMED_ROWS:
-        return replace(source, native=source.core.Widened(recipe, left, rows))
+        return source._replace(native=source.core.Widened(recipe, left, rows))
     native = source.core.Streamed(recipe, left, rows.reshape(-1).view(np.uint8), single)
-    return replace(source, native=native, lane_bytes=1, least_tiles=STREAMED_ROWS // 6)
+    return source._replace(native=native, lane_bytes=1, least_tiles=STREAMED_ROWS // 6)
 
 
 def linear_decisions(rows: Matrix, coef: Matrix, n_threads: int) -> np.ndarray:

@@ -13,7 +13,6 @@ additions. Its products (x0 + y1)(x1 + y0) are at most x0^2 + x1^2 + y0^2 + y1^2
 columns count twice in a size.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -71,7 +70,7 @@ def matrix_tiles(
         left_own if right is left else _own(right, through, n_threads, square),
         rooted,
     )
-    return replace(source, native=native)
+    return source._replace(native=native)
 
 
 def _own(

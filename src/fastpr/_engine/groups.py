@@ -42,11 +42,12 @@ def bands(count: int, size: int) -> Groups:
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(sizes) + 1, np.int64)
-    sizes.cumsum(out=offsets[1:])
+    np.add.accumulate(sizes, out=offsets[1:])
     return offsets
 
 
 def positions_in(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:
     """The ranges from each start to its stop, one after another."""
-    offsets = offsets_of(stops - starts)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], stops - starts)
+    sizes = stops - starts
+    offsets = offsets_of(sizes)
+    return np.arange(offsets[-1]) + (starts - offsets[:-1]).repeat(sizes)

@@ -1,8 +1,7 @@
 """Kernel values between two sets of rows, computed on demand by the native sweep."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,13 +18,15 @@ TASKS_PER_THREAD = 4
 BAND_ROWS = (48, 4800)  # left rows for which a block is packed, when storing a matrix
 PAGE_BYTES = 2**22  # two huge pages
 MIRROR_COST = 48  # a value that costs less is computed twice sooner than it is transposed
-EACH_TILES = 8  # in a strip, for each time that every kernel's sums are fetched
+PART_KERNELS = 32  # the least that repay packing a block again, for a task of their own
+EACH_TILES = 16  # in a strip, for each time that every kernel's sums are fetched
 MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 MIRROR_BLOCKS = 6  # across a symmetric matrix, since those on its diagonal are computed whole
 SPARSE_SPREAD = 64  # a block of sparse rows uses about as many columns as so many rows store
 
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
+PACKING_ROWS = 8  # packing a row costs as much as its values against so many
 SPARSE_COST = 3
 WIDE_SPARSE = 512  # columns; with more, making a block dense costs as much as using it
 MEASURE_COSTS = {Measure.CHI_SQUARED: 10.0, Measure.MINKOWSKI: 10.0}
@@ -37,8 +38,7 @@ SPARSE_FLOOR = {4: 2.0**-5, 8: 2.0**-10}
 _FIRST, _ONE = np.zeros(1, np.int64), np.ones(1)
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     """A weighted sum of some of a bank's kernels, between left rows and right rows."""
 
     native: Any
@@ -55,7 +55,7 @@ class Source:
     least_vectors: int = 0  # in a block, for its tile to be at full speed
     least_tiles: int = 0  # in a strip
     column_cost: float = 1.0  # of each column that the bank lists
-    factor = None
+    factor: None = None
 
     @property
     def core(self) -> Any:
@@ -73,11 +73,8 @@ class Source:
 
     def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
         """The same rows under other kernels of the bank, which must be in its order."""
-        modalities, offsets = self.bank.modalities[kernels], self.bank.column_offsets
-        depths = offsets[1:][modalities] - offsets[modalities]
-        depth = depths[:1].sum() + depths[1:] @ (modalities[1:] != modalities[:-1])
-        cost = self.column_cost * depth + FORM_COST * len(kernels)
-        return replace(self, kernels=kernels, weights=weights, cost=float(cost) + 1)
+        cost = self.column_cost * self.native.depth(kernels) + FORM_COST * len(kernels) + 1
+        return self._replace(kernels=kernels, weights=weights, cost=cost)
 
     def plan(
         self,
@@ -95,16 +92,19 @@ class Source:
         `by_group` gives each group, all of one size, to one thread.
         """
         core, itemsize = self.core, self.dtype.itemsize
-        right_sizes = right.sizes
-        cost = self.cost * float((left.sizes + 8) @ right_sizes)
-        n_threads = self.n_threads if cost > PARALLEL_COST else 1
+        left_spans = core.Spans(*left)
+        right_spans = left_spans if right is left else core.Spans(*right)
+        n_lanes, widest, n_pairs = right_spans.extent(left_spans, PACKING_ROWS)
+        n_threads = self.n_threads if self.cost * n_pairs > PARALLEL_COST else 1
         n_tasks = TASKS_PER_THREAD * n_threads if n_threads > 1 else 1
 
+        n_parts = max(1, min(2 * n_tasks, len(self.kernels) // PART_KERNELS) * each)
+        n_tasks = -(-n_tasks // n_parts)
+
         lane_bytes += self.lane_bytes
-        n_lanes = int(right_sizes.sum())
         fitting = min(BLOCK_BYTES // lane_bytes, MAX_ROW_BYTES // itemsize, n_lanes // n_tasks)
         if ending.mirrors:
-            fitting = min(fitting, int(right_sizes.max()) // MIRROR_BLOCKS)
+            fitting = min(fitting, widest // MIRROR_BLOCKS)
         step = max(core.PANEL_LANES, self.least_vectors * core.VECTOR_LANES)
         width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
@@ -113,24 +113,14 @@ class Source:
             tiles, self.least_tiles, STRIP_BYTES // (core.ROWS_PER_TILE * width * itemsize)
         )
         tiles = 16 if width * self.lane_bytes > 2 * BLOCK_BYTES else min(max(tiles, 1), 16)
-        kernels_per_task = max(1, len(self.kernels))
-        if each:
-            kernels_per_task = max(32, kernels_per_task // n_tasks)
 
         sweep = core.Sweep(
-            self.native,
-            ending,
-            core.Spans(*left),
-            core.Spans(*right),
-            self.kernels,
-            self.weights,
+            self.native, ending, left_spans, right_spans, self.kernels, self.weights
         )
-        first_block = np.empty(len(right_sizes) + 1, np.int64)
+        first_block = np.empty(len(right.starts) + 1, np.int64)
         strip_rows = tiles * core.ROWS_PER_TILE
-        blocks = -(-int(right_sizes[0]) // width) if by_group else 1
-        sweep.divide(
-            width, strip_rows, kernels_per_task, n_threads, first_block, self.cost, blocks
-        )
+        blocks = -(-widest // width) if by_group else 1
+        sweep.divide(width, strip_rows, n_parts, n_threads, first_block, self.cost, blocks)
         return sweep.run
 
     def store(self, out: np.ndarray, starts: np.ndarray, left: Groups, right: Groups) -> None:
@@ -256,7 +246,7 @@ def coded_source(left: np.ndarray, right: np.ndarray, n_threads: int) -> Source:
     source = measured_source(left, right, Kernel(Measure.DOT), n_threads)
     rows = native_rows(left), native_rows(right)
     native = source.core.Coded(source.core.Recipe(*source.bank), *rows, None, 0)
-    return replace(source, native=native)
+    return source._replace(native=native)
 
 
 def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:

@@ -1,6 +1,5 @@
 """Sources whose values are stored."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from fastpr._engine.source import Source
 
 LOOKUP_COST = 16  # in multiply-adds
 _FIRST, _ONE = np.zeros(1, np.int64), np.ones(1)
+_PLAIN = single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
 
 
 def tabulated(source: Any, rows: np.ndarray, n_rows: int) -> Source:
@@ -38,7 +38,7 @@ def table_source(
     The bank's modalities, of one column each, are `spacing` apart.
     """
     core = core_for(values.dtype)
-    bank = bank or single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
+    bank = bank or _PLAIN
     return Source(
         native=core.Table(core.Recipe(*bank), values, starts, segments, positions, spacing),
         bank=bank,
@@ -68,12 +68,20 @@ def stack_source(stack: np.ndarray, bank: Bank | None, n_threads: int) -> Source
 
 
 def stored_measures(rows: np.ndarray, bank: Bank, n_threads: int) -> Source:
-    """The bank's kernels among dense rows, from each modality's stored sums."""
-    n_modalities = len(bank.measures)
+    """The bank's kernels among dense rows, from a stored matrix for each modality.
+
+    That is the foot of its ladder if it has just one, which saves every later exponential.
+    Otherwise it is the sums.
+    """
+    n_modalities, shapes = len(bank.measures), bank.shapes.copy()
     stack = np.empty((n_modalities, len(rows), len(rows)))
     columns = np.split(bank.columns, bank.column_offsets[1:-1])
-    for sums, measure, own in zip(stack, bank.measures, columns, strict=True):
-        part = rows.take(own, axis=1)
-        matrix_tiles(part, part, Kernel(measure), n_threads).matrix(sums)
-    bank = bank._replace(column_offsets=np.arange(n_modalities + 1))
-    return replace(stack_source(stack, bank, n_threads), symmetric=True)
+    for modality, own in enumerate(columns):
+        part, kernel = rows.take(own, axis=1), Kernel(bank.measures[modality])
+        kernels = slice(*bank.modalities.searchsorted([modality, modality + 1]))
+        feet = shapes[kernels, 0]
+        if np.all((bank.forms[kernels] == Form.RUNG) & (feet == feet[0])):
+            kernel, feet[:] = kernel._replace(form=Form.DECAY, gamma=feet[0]), 0
+        matrix_tiles(part, part, kernel, n_threads).matrix(stack[modality])
+    bank = bank._replace(column_offsets=np.arange(n_modalities + 1), shapes=shapes)
+    return stack_source(stack, bank, n_threads)._replace(symmetric=True)

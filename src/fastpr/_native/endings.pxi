@@ -88,27 +88,21 @@ cdef class WeightedSum(Ending):
         if r < work.n_rows:
             add_rows(out, work, values + r * work.width, coef + r, work.n_rows - r)
 
+    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
+        return N_RUNGS * width * sizeof(real) * self.takes_each_kernel
+
     cdef void take_each_rung(self, Work* work, const Ladder* ladder) noexcept nogil:
-        cdef vec totals[N_RUNGS]
-        cdef Py_ssize_t k, v, lane, count
-        for v in range(work.padded_lanes // LANES):
-            lane, count = work.right_start + v * LANES, work.n_lanes - v * LANES
-            for k in range(ladder.height):
-                if ladder.positions[k] >= 0:
-                    totals[k] = splat(0)
-                    copy_lanes(&totals[k], &self.out[ladder.positions[k], lane], count)
-            add_ladder_products(work, ladder, &self.coef[work.left_start], v, totals)
-            for k in range(ladder.height):
-                if ladder.positions[k] >= 0:
-                    copy_lanes(&self.out[ladder.positions[k], lane], &totals[k], count)
-
-
-cdef inline void copy_lanes(void* target, const void* source, Py_ssize_t count) noexcept nogil:
-    """Up to a vector of values."""
-    if count >= LANES:
-        memcpy(target, source, sizeof(vec))
-    else:
-        memcpy(target, source, count * sizeof(real))
+        cdef real* totals = <real*>work.ending_scratch
+        cdef Py_ssize_t k, start = work.right_start, width = work.width
+        cdef size_t n_bytes = work.n_lanes * sizeof(real)
+        for k in range(ladder.height):
+            if ladder.positions[k] >= 0:
+                store(totals + k * width + work.padded_lanes - LANES, splat(0))
+                memcpy(totals + k * width, &self.out[ladder.positions[k], start], n_bytes)
+        add_ladder_products(work, ladder, &self.coef[work.left_start], totals)
+        for k in range(ladder.height):
+            if ladder.positions[k] >= 0:
+                memcpy(&self.out[ladder.positions[k], start], totals + k * width, n_bytes)
 
 
 cdef class WeightedSums(Ending):

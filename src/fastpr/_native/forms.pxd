@@ -13,7 +13,7 @@ cdef struct Shape:
 
 
 cdef inline vec exp2_minus_one(vec x) noexcept nogil:
-    """2^x - 1 for |x| <= 1/2, to rounding error: Chebyshev fits of (2^x - 1) / x."""
+    """2^x - 1 for |x| up to half a step, to rounding error: Chebyshev fits of (2^x - 1) / x."""
     cdef vec p
     if REAL_BITS == 32:
         p = vfma(splat(1.545316294512069e-4), x, splat(1.3390863364671234e-3))
@@ -21,6 +21,12 @@ cdef inline vec exp2_minus_one(vec x) noexcept nogil:
         p = vfma(p, x, splat(5.550357114219078e-2))
         p = vfma(p, x, splat(0.24022650760568126))
         return vfma(p, x, splat(0.6931471880262288)) * x
+    if STEP_BITS:
+        p = vfma(splat(0.00015403723980749256), x, splat(0.0013333781576784268))
+        p = vfma(p, x, splat(0.009618129106919537))
+        p = vfma(p, x, splat(0.0555041086566393))
+        p = vfma(p, x, splat(0.24022650695910075))
+        return vfma(p, x, splat(0.6931471805599457)) * x
     p = vfma(splat(4.4549605981865186e-10), x, splat(7.072585949269223e-09))
     p = vfma(p, x, splat(1.0178062445845774e-07))
     p = vfma(p, x, splat(1.321544258792169e-06))
@@ -35,11 +41,11 @@ cdef inline vec exp2_minus_one(vec x) noexcept nogil:
 
 cdef inline vec exp2_less(vec x, real offset) noexcept nogil:
     """2^x - offset for x below the overflow limit. Underflow gives an exact zero."""
-    # Adding this rounds x to a whole number and leaves its biased value in the low bits.
-    cdef vec magic = splat(1.5 * (1LL << MANTISSA_BITS) + EXPONENT_BIAS)
+    # Adding this rounds x to a whole step and leaves its biased value in the low bits.
+    cdef vec magic = splat(1.5 * (1LL << MANTISSA_BITS - STEP_BITS) + EXPONENT_BIAS)
     x = vmax(x, splat(-<double>EXPONENT_BIAS))
     cdef vec rounded = x + magic
-    cdef vec power = shift_into_exponent(rounded)
+    cdef vec power = power_of_two(rounded)
     return vfma(power, exp2_minus_one(x - (rounded - magic)), power - splat(offset))
 
 

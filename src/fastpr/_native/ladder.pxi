@@ -8,7 +8,7 @@ cdef double NEGLIGIBLE = 1e-150  # a floor that keeps squares out of the slow su
 
 
 cdef struct Ladder:
-    Shape foot
+    Shape foot  # with a gamma of 0, the source gives the foot itself
     int height
     real weights[N_RUNGS]
     Py_ssize_t positions[N_RUNGS]  # in the sweep's list of kernels; -1 for an unused rung
@@ -39,19 +39,16 @@ cdef Py_ssize_t read_ladder(
     return position
 
 
-cdef inline void tile_offsets(Py_ssize_t* at, Work* work, Py_ssize_t first) noexcept nogil:
-    """Where a tile's rows start in the strip. A short tile repeats its last row."""
-    cdef Py_ssize_t r
-    for r in range(TILE_ROWS):
-        at[r] = min(first + r, work.n_rows - 1) * work.width
-
-
 cdef inline void set_foot(
-    vec* rung, const real* sums, const Py_ssize_t* at, Shape foot
+    vec* rung, const real** feet, Py_ssize_t lane, Shape foot
 ) noexcept nogil:
     cdef Py_ssize_t r
     for r in range(TILE_ROWS):
-        rung[r] = apply_form(DECAY, foot, load(sums + at[r]))
+        rung[r] = load(feet[r] + lane)
+        prefetch(feet[TILE_ROWS + r] + lane)
+    if foot.gamma:
+        for r in range(TILE_ROWS):
+            rung[r] = apply_form(DECAY, foot, rung[r])
 
 
 cdef inline void climb(vec* rung, vec floor) noexcept nogil:
@@ -64,50 +61,66 @@ cdef void add_ladder(Work* work, const Ladder* ladder, bint accumulate) noexcept
     """Put the weighted sum of the rungs into `work.values`."""
     cdef vec rung[TILE_ROWS]
     cdef vec totals[TILE_ROWS]
-    cdef Py_ssize_t at[TILE_ROWS]
-    cdef Py_ssize_t tile, v, r, k, height = ladder.height
+    cdef Py_ssize_t tile, v, r, k, height = ladder.height, width = work.width
     cdef vec floor = splat(NEGLIGIBLE)
     cdef Shape foot = ladder.foot
     cdef real* values
-    for tile in range((work.n_rows + TILE_ROWS - 1) // TILE_ROWS):
-        tile_offsets(at, work, tile * TILE_ROWS)
+    for tile in range(whole_tiles(work.n_rows) // TILE_ROWS):
         for v in range(work.padded_lanes // LANES):
-            values = work.values + v * LANES
-            fetch_some(&work.upcoming)
-            set_foot(rung, work.sums + v * LANES, at, foot)
+            values = work.values + tile * TILE_ROWS * width + v * LANES
+            set_foot(rung, work.feet + tile * TILE_ROWS, v * LANES, foot)
             for r in range(TILE_ROWS):
-                totals[r] = load(values + at[r]) if accumulate else splat(0)
+                totals[r] = load(values + r * width) if accumulate else splat(0)
                 totals[r] = vfma(rung[r], splat(ladder.weights[0]), totals[r])
             for k in range(1, height):
                 climb(rung, floor)
                 for r in range(TILE_ROWS):
                     totals[r] = vfma(rung[r], splat(ladder.weights[k]), totals[r])
             for r in range(TILE_ROWS):
-                store(values + at[r], totals[r])
+                store(values + r * width, totals[r])
 
 
 cdef void add_ladder_products(
-    Work* work, const Ladder* ladder, const double* coef, Py_ssize_t v, vec* totals
+    Work* work, const Ladder* ladder, const double* coef, real* totals
 ) noexcept nogil:
-    """For the strip's v-th vector of lanes, add each used rung's `coef @ K` to its total."""
+    """Add each used rung's `coef @ K` to its row of `totals`."""
+    cdef real factors[TILE_ROWS]
+    cdef Py_ssize_t tile, r, first
+    cdef bint equal
+    for tile in range(whole_tiles(work.n_rows) // TILE_ROWS):
+        first, equal = tile * TILE_ROWS, True
+        for r in range(TILE_ROWS):
+            factors[r] = coef[first + r] if first + r < work.n_rows else 0
+            equal &= factors[r] == factors[0]
+        if equal:  # as in a mean; some processors add beside multiplying
+            add_tile_products(True, work, ladder, work.feet + first, factors, totals)
+        else:
+            add_tile_products(False, work, ladder, work.feet + first, factors, totals)
+
+
+cdef inline void add_tile_products(
+    bint equal, Work* work, const Ladder* ladder, const real** feet, const real* coef,
+    real* totals,
+) noexcept nogil:
     cdef vec rung[TILE_ROWS]
     cdef vec factors[TILE_ROWS]
-    cdef Py_ssize_t at[TILE_ROWS]
-    cdef Py_ssize_t tile, r, k, first, height = ladder.height
+    cdef real weights[N_RUNGS]
+    cdef Py_ssize_t v, r, k, height = ladder.height, width = work.width
     cdef vec total, floor = splat(NEGLIGIBLE)
     cdef Shape foot = ladder.foot
-    for tile in range((work.n_rows + TILE_ROWS - 1) // TILE_ROWS):
-        first = tile * TILE_ROWS
-        tile_offsets(at, work, first)
-        for r in range(TILE_ROWS):
-            factors[r] = splat(coef[first + r] if first + r < work.n_rows else 0)
-        fetch_some(&work.upcoming)
-        set_foot(rung, work.sums + v * LANES, at, foot)
+    cdef real* target
+    for r in range(TILE_ROWS):
+        factors[r] = splat(coef[r])
+    for k in range(height):
+        weights[k] = ladder.weights[k] * (coef[0] if equal else 1)
+    for v in range(work.padded_lanes // LANES):
+        set_foot(rung, feet, v * LANES, foot)
         for k in range(height):
             if k:
                 climb(rung, floor)
             if ladder.positions[k] >= 0:
-                total = rung[0] * factors[0]
+                total = rung[0] if equal else rung[0] * factors[0]
                 for r in range(1, TILE_ROWS):
-                    total = vfma(rung[r], factors[r], total)
-                totals[k] = vfma(total, splat(ladder.weights[k]), totals[k])
+                    total = total + rung[r] if equal else vfma(rung[r], factors[r], total)
+                target = totals + k * width + v * LANES
+                store(target, vfma(total, splat(weights[k]), load(target)))

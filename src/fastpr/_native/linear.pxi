@@ -1,26 +1,19 @@
 # The linear kernel's products, through the weight vector: coef @ K = (coef @ X) @ X.T.
 
-cdef inline void add_row(double* total, Rows rows, int64_t row, double coef) noexcept nogil:
+cdef inline void add_values(
+    double* total, const real* values, Py_ssize_t count, double coef
+) noexcept nogil:
     cdef Py_ssize_t k
-    cdef const real* values
-    if rows.sparse:
-        for k in range(rows.indptr[row], rows.indptr[row + 1]):
-            total[rows.indices[k]] += coef * rows.values[k]
-    else:
-        values = &rows.values[row * rows.n_columns]
-        for k in range(rows.n_columns):
-            total[k] += coef * values[k]
+    for k in range(count):
+        total[k] += coef * values[k]
 
 
-cdef inline double dot_row(const double* weights, Rows rows, int64_t row) noexcept nogil:
+cdef inline double dot_values(
+    const double* weights, const real* values, Py_ssize_t count
+) noexcept nogil:
     cdef double lanes[WIDE_LANES]
     cdef double total = 0
-    cdef Py_ssize_t k, whole = rows.n_columns // WIDE_LANES
-    if rows.sparse:
-        for k in range(rows.indptr[row], rows.indptr[row + 1]):
-            total += weights[rows.indices[k]] * rows.values[k]
-        return total
-    cdef const real* values = &rows.values[row * rows.n_columns]
+    cdef Py_ssize_t k, whole = count // WIDE_LANES
     cdef wide totals = wide_splat(0)
     for k in range(whole):
         totals = wide_fma(
@@ -29,9 +22,45 @@ cdef inline double dot_row(const double* weights, Rows rows, int64_t row) noexce
     wide_store(lanes, totals)
     for k in range(WIDE_LANES):
         total += lanes[k]
-    for k in range(whole * WIDE_LANES, rows.n_columns):
+    for k in range(whole * WIDE_LANES, count):
         total += weights[k] * values[k]
     return total
+
+
+cdef inline void add_row(double* total, Rows rows, int64_t row, double coef) noexcept nogil:
+    cdef Py_ssize_t k
+    if rows.sparse:
+        for k in range(rows.indptr[row], rows.indptr[row + 1]):
+            total[rows.indices[k]] += coef * rows.values[k]
+    else:
+        add_values(total, &rows.values[row * rows.n_columns], rows.n_columns, coef)
+
+
+cdef inline double dot_row(const double* weights, Rows rows, int64_t row) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t k
+    if not rows.sparse:
+        return dot_values(weights, &rows.values[row * rows.n_columns], rows.n_columns)
+    for k in range(rows.indptr[row], rows.indptr[row + 1]):
+        total += weights[rows.indices[k]] * rows.values[k]
+    return total
+
+
+def dot(const double[::1] a, const real[::1] b):
+    assert a.shape[0] == b.shape[0]
+    return dot_values(&a[0], &b[0], a.shape[0]) if a.shape[0] else 0.0
+
+
+def multiply(const real[:, ::1] matrix, const double[::1] vector, double[::1] out, bint left):
+    """out += matrix @ vector, or vector @ matrix if the vector is on the `left`."""
+    cdef Py_ssize_t i, n_rows = matrix.shape[0], width = matrix.shape[1]
+    assert vector.shape[0] == matrix.shape[not left] and out.shape[0] == matrix.shape[left]
+    with nogil:
+        for i in range(n_rows * (width > 0)):
+            if left:
+                add_values(&out[0], &matrix[i, 0], width, vector[i])
+            else:
+                out[i] += dot_values(&vector[0], &matrix[i, 0], width)
 
 
 cdef class LinearPass:

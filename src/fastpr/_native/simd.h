@@ -63,6 +63,23 @@ PRIMITIVE real first_lane(vec v) { return v[0]; }
 PRIMITIVE vec vabs(vec v) { return (vec)((vec_bits)v & ~(vec_bits)splat(-0.0)); }
 PRIMITIVE vec shift_into_exponent(vec v) { return (vec)((vec_bits)v << MANTISSA_BITS); }
 
+/* The same for an exponent with STEP_BITS after its point, where a look-up is one instruction.
+ * Entry j is the bits of 2^(j/16) less those of 1 + j/16. */
+#if VECTOR_BYTES == 64 && REAL_BITS == 64
+#define STEP_BITS 4
+PRIMITIVE vec power_of_two(vec v) {
+    const __m512i low = {0, -0x4aa7930676f1, -0x8d47c382ae85, -0xc785918a9dc8,
+        -0xf901f5ce48eb, -0x12159b3edcbde, -0x140252ac9d5d9, -0x154f822b7abd7};
+    const __m512i high = {-0x15f619980c433, -0x15eeb8c14fe79, -0x1531abdd55f25, -0x13b6e7d5c0f70,
+        -0x1176066a52c53, -0xe664227aad64, -0xa7e723045b79, -0x5b505d5b6f26};
+    __m512i bits = (__m512i)v;
+    return (vec)((bits << (MANTISSA_BITS - STEP_BITS)) + _mm512_permutex2var_epi64(low, bits, high));
+}
+#else
+#define STEP_BITS 0
+#define power_of_two shift_into_exponent
+#endif
+
 PRIMITIVE vec exponent_field(vec positive) {
     vec whole = splat(1LL << MANTISSA_BITS);
     return (vec)(((vec_bits)positive >> MANTISSA_BITS) | (vec_bits)whole) - whole;

@@ -16,6 +16,7 @@ cdef extern from "simd.h" nogil:
         REAL_BITS
         MANTISSA_BITS
         EXPONENT_BIAS
+        STEP_BITS
         MAX_CODE
         BYTE_GAIN
 
@@ -32,6 +33,7 @@ cdef extern from "simd.h" nogil:
     vec vsqrt(vec)
     vec vfma(vec, vec, vec)
     vec shift_into_exponent(vec)
+    vec power_of_two(vec)
     vec exponent_field(vec)
     vec where_greater(vec, vec, vec yes, vec no)
     unsigned not_greater(vec, vec)

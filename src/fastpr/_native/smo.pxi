@@ -79,8 +79,10 @@ cdef class BlockSolver:
     cdef const double[::1] gradient, lower, upper, tolerances
     cdef double[::1] alpha
     cdef int64_t[::1] steps
+    cdef double ridge  # is added to each diagonal
 
-    def __init__(self, alpha, gradient, lower, upper):
+    def __init__(self, alpha, gradient, lower, upper, double ridge=0):
+        self.ridge = ridge
         self.alpha, self.gradient, self.lower, self.upper = alpha, gradient, lower, upper
 
     def run(self, matrices, matrix_starts, members, offsets, tolerances, steps, int n_threads):
@@ -118,7 +120,7 @@ cdef class BlockSolver:
         cdef double midpoint = (highest + lowest) / 2 if highest > lowest else 0
         for i in range(size):
             block.gradient[i] = self.gradient[members[i]] - midpoint
-            block.diagonal[i], block.numbers[i] = block.matrix[i * size + i], i
+            block.diagonal[i], block.numbers[i] = block.matrix[i * size + i] + self.ridge, i
         for i in range(size, padded):
             block.gradient[i] = block.diagonal[i] = block.numbers[i] = 0
             block.rise_bar[i], block.fall_bar[i] = -INFINITY, INFINITY
@@ -158,6 +160,9 @@ cdef class BlockSolver:
             self.alpha[down] = moved_towards(self.alpha[down], -amount, self.lower[down])
             self.set_bars(block, i, up)
             self.set_bars(block, j, down)
+            if self.ridge:
+                block.gradient[i] -= self.ridge * amount
+                block.gradient[j] += self.ridge * amount
             riser = move_and_find_riser(block, i, j, amount)
             n_steps += 1
         self.steps[group] = n_steps

@@ -8,25 +8,6 @@ cdef enum:
     COST_PER_CHECK = 20_000_000  # multiply-adds between two looks for Ctrl-C
 
 
-cdef struct Upcoming:
-    # Runs of cache lines that the source will read next. A ladder fetches them as it climbs.
-    const char* starts[MAX_STRIP]
-    Py_ssize_t n_runs
-    Py_ssize_t n_lines  # in a run
-    Py_ssize_t batch  # lines for each tile
-    Py_ssize_t done  # lines of the last run
-
-
-cdef inline void fetch_some(Upcoming* upcoming) noexcept nogil:
-    cdef Py_ssize_t line
-    if upcoming.n_runs:
-        for line in range(upcoming.done, upcoming.done + upcoming.batch):
-            prefetch(upcoming.starts[upcoming.n_runs - 1] + 64 * line)
-        upcoming.done += upcoming.batch
-        if upcoming.done >= upcoming.n_lines:
-            upcoming.n_runs, upcoming.done = upcoming.n_runs - 1, 0
-
-
 cdef struct Work:
     Worker* worker
     Py_ssize_t group
@@ -44,9 +25,14 @@ cdef struct Work:
     real* values
     const real* destination  # of the block's first row, if the values are stored
     Py_ssize_t destination_stride
-    Upcoming upcoming
+    # Where a ladder reads each row's sums, padded to whole tiles; then one tile to prefetch.
+    const real* feet[MAX_STRIP + TILE_ROWS]
     char* source_scratch
     char* ending_scratch
+
+
+cdef inline Py_ssize_t whole_tiles(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + TILE_ROWS - 1) // TILE_ROWS * TILE_ROWS
 
 
 cdef class Spans:
@@ -58,6 +44,18 @@ cdef class Spans:
     def __init__(self, rows, starts, stops):
         self.rows, self.starts, self.stops = rows, starts, stops
         self.indirect = rows is not None
+
+    def extent(self, Spans left, int extra):
+        """The rows in all groups and in the largest, and their pairs with `left`'s, which are
+        taken as `extra` rows longer.
+        """
+        cdef Py_ssize_t group, size, total = 0, largest = 0
+        cdef double pairs = 0
+        for group in range(self.starts.shape[0]):
+            size = self.stops[group] - self.starts[group]
+            total, largest = total + size, max(largest, size)
+            pairs += <double>size * (left.stops[group] - left.starts[group] + extra)
+        return total, largest, pairs
 
     cdef inline int64_t row(self, Py_ssize_t position) noexcept nogil:
         return self.rows[position] if self.indirect else position
@@ -87,6 +85,17 @@ cdef class Recipe:
 cdef class Source:
     cdef Recipe recipe
 
+    def depth(self, const int64_t[::1] kernels):
+        """The columns that a sweep over these kernels reads for each pair."""
+        cdef Py_ssize_t k, modality, measured = -1, total = 0
+        for k in range(kernels.shape[0]):
+            modality = self.recipe.modalities[kernels[k]]
+            if modality != measured:
+                total += self.recipe.column_offsets[modality + 1]
+                total -= self.recipe.column_offsets[modality]
+            measured = modality
+        return total
+
     cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
         return 0
 
@@ -95,6 +104,13 @@ cdef class Source:
 
     cdef void measure(self, Work* work, Py_ssize_t modality) noexcept nogil:
         """Fill `work.sums` for the strip."""
+
+    cdef void locate(self, Work* work, Py_ssize_t modality) noexcept nogil:
+        """Set `work.feet` for the strip."""
+        cdef Py_ssize_t r
+        self.measure(work, modality)
+        for r in range(whole_tiles(work.n_rows) + TILE_ROWS):
+            work.feet[r] = work.sums + min(r, work.n_rows - 1) * work.width
 
 
 cdef class Ending:
@@ -164,7 +180,7 @@ cdef class Sweep:
     cdef const int64_t[::1] kernels
     cdef const double[::1] weights
     cdef int64_t[::1] first_block
-    cdef Py_ssize_t width, strip_rows, kernels_per_task, n_blocks, strips_per_check
+    cdef Py_ssize_t width, strip_rows, n_parts, n_blocks, strips_per_check
     cdef Py_ssize_t n_pieces, blocks_per_task
     cdef size_t strip_bytes, source_bytes, scratch_bytes
     cdef int n_threads
@@ -174,15 +190,17 @@ cdef class Sweep:
         self.kernels, self.weights = kernels, weights
 
     def divide(
-        self, int width, int strip_rows, kernels_per_task, int n_threads, first_block,
+        self, int width, int strip_rows, n_parts, int n_threads, first_block,
         double cost, Py_ssize_t blocks_per_task,
     ):
-        """`first_block` is room for one integer for each group, and one more."""
+        """`first_block` is room for one integer for each group, and one more. The kernels are
+        cut into `n_parts`.
+        """
         assert 0 < width <= MAX_WIDTH and width % LANES == 0
         assert 0 < strip_rows <= MAX_STRIP and strip_rows % TILE_ROWS == 0
         self.width, self.strip_rows = width, strip_rows
         self.strips_per_check = 1 + <Py_ssize_t>(COST_PER_CHECK / (cost * width * strip_rows))
-        self.kernels_per_task, self.first_block = kernels_per_task, first_block
+        self.n_parts, self.first_block = n_parts, first_block
         cdef Py_ssize_t group, size, n_groups = self.right.starts.shape[0]
         self.n_blocks = 0
         for group in range(n_groups):
@@ -193,7 +211,7 @@ cdef class Sweep:
         self.first_block[n_groups] = self.n_blocks
         self.strip_bytes = aligned(strip_rows * width * sizeof(real))
         self.source_bytes = aligned(self.source.scratch_bytes(width))
-        self.n_pieces = self.n_blocks * ((len(self.kernels) - 1) // self.kernels_per_task + 1)
+        self.n_pieces = self.n_blocks * self.n_parts
         self.blocks_per_task, self.n_threads = blocks_per_task, n_threads
         self.scratch_bytes = 2 * self.strip_bytes + self.source_bytes
         self.scratch_bytes += self.ending.scratch_bytes(width)
@@ -213,6 +231,16 @@ cdef class Sweep:
                 high = middle
         return low
 
+    cdef Py_ssize_t part_start(self, Py_ssize_t part) noexcept nogil:
+        """A position among the kernels, where a ladder would not be cut."""
+        cdef Py_ssize_t count = self.kernels.shape[0], position = count * part // self.n_parts
+        while 0 < position < count and (
+            self.source.recipe.shapes[self.kernels[position], 2]
+            > self.source.recipe.shapes[self.kernels[position - 1], 2]
+        ):
+            position += 1
+        return position
+
     cdef void run_task(self, Py_ssize_t task, Worker* worker) noexcept nogil:
         cdef Py_ssize_t piece, first = task * self.blocks_per_task
         for piece in range(first, min(first + self.blocks_per_task, self.n_pieces)):
@@ -223,8 +251,8 @@ cdef class Sweep:
 
     cdef void run_block(self, Py_ssize_t task, Worker* worker) noexcept nogil:
         cdef Py_ssize_t block = task % self.n_blocks, group = self.group_of(block)
-        cdef Py_ssize_t first = task // self.n_blocks * self.kernels_per_task
-        cdef Py_ssize_t last = min(first + self.kernels_per_task, self.kernels.shape[0])
+        cdef Py_ssize_t first = self.part_start(task // self.n_blocks)
+        cdef Py_ssize_t last = self.part_start(task // self.n_blocks + 1)
         cdef Work work
         work.worker, work.group, work.width = worker, group, self.width
         work.sums = <real*>worker.scratch
@@ -237,7 +265,7 @@ cdef class Sweep:
         work.padded_lanes = whole_vectors(work.n_lanes)
         self.right.fill(work.right_rows, work.right_start, work.n_lanes, work.padded_lanes)
         self.source.pack(&work)
-        work.destination, work.upcoming.n_runs = NULL, 0
+        work.destination = NULL
         self.ending.begin(&work)
         cdef Py_ssize_t n_left = self.left.stops[group] - self.left.starts[group]
         cdef Py_ssize_t n_strips = 0
@@ -263,7 +291,10 @@ cdef class Sweep:
             kernel, accumulate = self.kernels[position], not alone and position > first
             if self.source.recipe.modalities[kernel] != measured:
                 measured = self.source.recipe.modalities[kernel]
-                self.source.measure(work, measured)
+                if self.source.recipe.forms[kernel] == RUNG:  # and so are all of its kernels
+                    self.source.locate(work, measured)
+                else:
+                    self.source.measure(work, measured)
             if self.source.recipe.forms[kernel] == RUNG:
                 position = read_ladder(
                     &ladder, self.source.recipe, &self.kernels[0], &self.weights[0], position,

@@ -8,6 +8,12 @@ from fastpr._native.pool cimport Worker, run_tasks
 from fastpr._native.ranking cimport Entry, move_smallest_first
 
 
+cdef struct Levels:
+    double highest  # gradient that can rise
+    double lowest  # that can fall
+    double middle  # the mean gradient of the free variables, or else the middle of those two
+
+
 cdef struct Top:
     # Collects the `k` entries with the smallest keys, in room for 2 * k + 1.
     Entry* entries
@@ -69,23 +75,80 @@ cdef class Variables:
     cdef inline bint is_free(self, Py_ssize_t i) noexcept nogil:
         return (self.lower[i] < self.alpha[i]) & (self.alpha[i] < self.upper[i])
 
-    def survey(self, double[:, ::1] out):
-        """By problem: the highest gradient that can rise, the lowest that can fall, and the
-        mean gradient of the free variables, or else the middle of those two.
-        """
-        cdef Py_ssize_t problem, i, n_free
-        cdef double rise, fall, total
+    cdef Levels levels_of(self, Py_ssize_t problem) noexcept nogil:
+        cdef Py_ssize_t i, n_free = 0
+        cdef double rise = INFINITY, fall = INFINITY, total = 0
         cdef bint free
+        for i in range(self.offsets[problem], self.offsets[problem + 1]):
+            rise, fall = min(rise, self.rise_key(i)), min(fall, self.fall_key(i))
+            free = self.is_free(i)
+            total += free * self.gradient[i]
+            n_free += free
+        return Levels(-rise, fall, total / n_free if n_free else (fall - rise) / 2)
+
+    def survey(self, double[:, ::1] out):
+        """Write each problem's Levels as a column, and return the largest violation."""
+        cdef Py_ssize_t problem
+        cdef Levels levels
+        cdef double violation = -INFINITY
         with nogil:
             for problem in range(out.shape[1]):
-                rise, fall, total, n_free = INFINITY, INFINITY, 0, 0
+                levels = self.levels_of(problem)
+                out[0, problem], out[1, problem] = levels.highest, levels.lowest
+                out[2, problem] = levels.middle
+                violation = max(violation, levels.highest - levels.lowest)
+        return violation
+
+    def losses(self, const double[::1] intercepts, const double[::1] gradient):
+        """The sum of all hinge losses times their costs, at a gradient with no ridge."""
+        cdef Py_ssize_t problem, i
+        cdef double shortfall, total = 0
+        for problem in range(intercepts.shape[0]):
+            for i in range(self.offsets[problem], self.offsets[problem + 1]):
+                shortfall = gradient[i] - intercepts[problem]
+                total += max(shortfall * self.upper[i], shortfall * self.lower[i])
+        return total
+
+    def rescale(self, const double[::1] image, double[::1] out):
+        """Write the gradient that K @ alpha gives once it is scaled, problem by problem, so
+        that the two classes' free variables are a margin apart.
+        """
+        cdef Py_ssize_t problem, i
+        cdef double sums[2]
+        cdef double counts[2]
+        cdef double width
+        for problem in range(self.offsets.shape[0] - 1):
+            sums[0] = sums[1] = counts[0] = counts[1] = 0
+            for i in range(self.offsets[problem], self.offsets[problem + 1]):
+                if self.is_free(i):
+                    sums[self.upper[i] > 0] += image[i]
+                    counts[self.upper[i] > 0] += 1
+            width = sums[1] / counts[1] - sums[0] / counts[0] if counts[0] * counts[1] else 0
+            width = 2 / width if width > 0 else 1
+            for i in range(self.offsets[problem], self.offsets[problem + 1]):
+                out[i] = (1 if self.upper[i] > 0 else -1) - width * image[i]
+
+    def near_margin(self, double near, double share, int64_t[::1] out):
+        """List the variables that are free, or held to their bound by less than `near` or than
+        `share` of the violation. Gives their count. A problem has at least two.
+        """
+        cdef Py_ssize_t problem, i, first, count = 0
+        cdef Levels levels
+        cdef double reach, hold, middle
+        for problem in range(self.offsets.shape[0] - 1):
+            levels, first = self.levels_of(problem), count
+            middle = levels.middle
+            reach = max(near, share * min(levels.highest - levels.lowest, 2.0))
+            while count < first + 2:
+                count = first
                 for i in range(self.offsets[problem], self.offsets[problem + 1]):
-                    rise, fall = min(rise, self.rise_key(i)), min(fall, self.fall_key(i))
-                    free = self.is_free(i)
-                    total += free * self.gradient[i]
-                    n_free += free
-                out[0, problem], out[1, problem] = -rise, fall
-                out[2, problem] = total / n_free if n_free else (fall - rise) / 2
+                    hold = min(self.rise_key(i) + middle, self.fall_key(i) - middle)
+                    out[count] = i
+                    count += not hold > reach
+                if reach == INFINITY:
+                    break
+                reach = INFINITY
+        return count
 
     def choose(self, const int64_t[::1] sizes, ages, levels, seed, int n_threads):
         """Pick up to `sizes` variables of each problem: the worst pair, and a sample of the

@@ -10,16 +10,18 @@ from scipy.linalg import blas
 
 from fastpr._engine.affine import project
 from fastpr._engine.bank import Kernel, Measure
-from fastpr._engine.groups import positions_in, whole
-from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, native_rows, scale_columns
+from fastpr._engine.groups import positions_in
+from fastpr._engine.rows import FLOAT64, Matrix, is_sparse, scale_columns
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import PARALLEL_COST, measured_source
 
-NATIVE_SIZE = 2**17  # a smaller product is done before the native one has started
+THREADED_SIZE = 2**17  # a smaller product is done before the threads have started
+_CORE = core_for(FLOAT64)
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:
-    return float(np.einsum("i,i", a.reshape(-1), b.reshape(-1)))
+    """Of two float64 arrays."""
+    return _CORE.dot(a.ravel(), b.ravel())
 
 
 def times(
@@ -28,14 +30,11 @@ def times(
     """`matrix @ vector`, or `matrix.T @ vector`. The thread count does not change it."""
     if is_sparse(matrix):
         return vector @ matrix if transposed else matrix @ vector
-    if matrix.size < NATIVE_SIZE:
-        return np.einsum("ij,i->j" if transposed else "ij,j->i", matrix, vector)
-    if not transposed:
+    matrix, out = np.ascontiguousarray(matrix, FLOAT64), np.zeros(matrix.shape[transposed])
+    if n_threads > 1 and matrix.size > THREADED_SIZE and not transposed:
         return project(matrix, vector, n_threads)
-    core, out = core_for(matrix.dtype), np.zeros((1, matrix.shape[1]))
-    spans = core.Spans(*whole(len(matrix)))
-    core.LinearPass(native_rows(matrix), out).gather(spans, np.ascontiguousarray(vector), 1)
-    return out[0]
+    _CORE.multiply(matrix, np.ascontiguousarray(vector, FLOAT64), out, transposed)
+    return out
 
 
 def gram(rows: Matrix, n_threads: int) -> np.ndarray:

@@ -1,37 +1,53 @@
-"""A quadratic programme on a box, through the SVM solver."""
+"""Small dense quadratic programmes on a box."""
 
 import numpy as np
 
-from fastpr._engine.tables import matrix_source
-from fastpr._solver.duals import Duals
-from fastpr._solver.smo import Solver
+from fastpr._engine.rows import FLOAT64
+from fastpr._engine.runtime import core_for
+from fastpr._solver.algebra import times
 
-ACCURACY = 1e-3  # the violation that may remain, as a share of the opening one
+PIVOTED = 96  # variables; for more, SMO is the quicker if the problem is well conditioned
 
 
 def minimise_on_box(
-    hessian: np.ndarray, slope: np.ndarray, lower: np.ndarray, upper: np.ndarray, n_threads: int
+    hessian: np.ndarray,
+    slope: np.ndarray,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    accuracy: float,
 ) -> np.ndarray:
     """Minimise slope @ x + x @ hessian @ x / 2. The box must hold 0; bounds are met exactly.
 
-    One more variable, which costs nothing, takes up the solver's sum constraint.
+    `accuracy` is the violation that may remain, as a share of the opening one.
     """
-    size, units = len(slope), np.sqrt(hessian.diagonal())
-    matrix = np.zeros((size + 1, size + 1))
-    np.divide(hessian, np.outer(units, units), out=matrix[:size, :size])
+    units, x = np.sqrt(hessian.diagonal()), np.zeros(len(slope))
+    matrix, gradient = hessian / (units[:, None] * units), slope / units
     low, high = lower * units, upper * units
-    room = (high - low).sum()
-    duals = Duals(
-        np.arange(size + 1),
-        np.array([0, size + 1]),
-        np.append(low, -2 * room),
-        np.append(high, 2 * room),
-        np.zeros(size + 1),
-        np.append(-slope / units, 0),
-    )
-    highest, lowest, _ = duals.survey()[:, 0]
-    if highest > lowest:
-        solver = Solver(matrix_source(matrix, n_threads), 0 * duals.rows, 1.0, cache_bytes=0)
-        solver.solve(duals, ACCURACY * (highest - lowest))
-    x = duals.alpha[:size]
+    tol = accuracy * np.maximum(-gradient * (high > 0), gradient * (low < 0)).max(initial=0)
+    if len(x) <= PIVOTED or not _run_smo(matrix, x, gradient, low, high, tol):
+        core_for(FLOAT64).Pivoting(matrix, x, gradient, low, high).run(tol)
     return np.where(x <= low, lower, np.where(x >= high, upper, x / units))
+
+
+def _run_smo(
+    matrix: np.ndarray,
+    x: np.ndarray,
+    gradient: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    tol: float,
+) -> bool:
+    """Move x and its gradient for about the cost of pivoting, and say whether that sufficed.
+
+    One more variable, which costs nothing, takes up the sum constraint of an SVM dual.
+    """
+    core, size, room = core_for(FLOAT64), len(x) + 1, 2 * (high - low).sum()
+    values, alpha = np.zeros(size * size + core.VECTOR_LANES), np.zeros(size)
+    values[: size * size].reshape(size, size)[:-1, :-1] = matrix
+    offsets, allowed = np.array([0, size]), size**2 // 12
+    steps, bounds = np.array([allowed]), (np.append(low, -room), np.append(high, room))
+    blocks = core.BlockSolver(alpha, np.append(-gradient, 0), *bounds)
+    blocks.run(values, offsets, np.arange(size), offsets, np.array([tol]), steps, 1)
+    x[:] = alpha[:-1]
+    gradient += times(matrix, x)
+    return steps[0] < allowed

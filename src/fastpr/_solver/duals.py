@@ -95,10 +95,14 @@ class Duals:
     def intercepts(self) -> np.ndarray:
         return self.survey()[2]
 
-    def losses(self, intercepts: np.ndarray) -> np.ndarray:
-        """By problem, the hinge losses times their costs."""
-        shortfall = self.gradient - self.spread(intercepts)
-        return self.totals(np.maximum(shortfall * self.upper, shortfall * self.lower))
+    def urges(self, intercepts: np.ndarray) -> np.ndarray:
+        """How hard each variable is pushed away from its nearer bound."""
+        inward = np.sign(self.lower + self.upper - 2 * self.alpha)
+        return (self.gradient - self.spread(intercepts)) * inward
+
+    def loss(self, intercepts: np.ndarray, gradient: np.ndarray) -> float:
+        """The hinge losses times their costs, averaged over the problems."""
+        return self.native.losses(intercepts, gradient) / self.n_problems
 
 
 def pair_duals(labels: np.ndarray, costs: np.ndarray, n_classes: int) -> Duals:

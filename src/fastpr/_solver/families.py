@@ -126,7 +126,7 @@ class Tracked:
             places = last.kernels.members.searchsorted(kernels.members)
             known = last.kernels.members.take(places, mode="clip") == kernels.members
             self.stored[known], new = last._current(duals)[places[known]], new[~known]
-        if self.alpha.any():
+        if len(new) and self.alpha.any():
             self.stored[new] = kernels.products(duals, new, np.arange(len(duals.rows)))
 
     def _current(self, duals: Duals) -> np.ndarray:

@@ -1,94 +1,88 @@
-"""Solve one SVM dual outright, for the tails in which SMO crawls."""
+"""When SMO has cost as much as a method that factors the kernel would, that method steps in."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastpr._engine.rows import squared_norms, stored_values, transposed
-from fastpr._solver.algebra import Cholesky, SumKeeping, Woodbury, dot, times
+from fastpr._solver.condense import condense
 from fastpr._solver.duals import Duals
-from fastpr._solver.interior import centre_with_sum, interior_path, restore_sum
+from fastpr._solver.outright import (
+    MAX_ORDER,
+    Quadratic,
+    factoring_cost,
+    outright_costs,
+    solve_outright,
+    uses_factor,
+)
 
-MAX_ORDER = 3000  # of a matrix to factor; two such take 144 MB
-TYPICAL_STEPS = 20
-STEP_OVERHEAD = 8e6  # in multiply-adds, like every cost
-JITTER = 1e-13  # relative to the diagonal; keeps singular kernels factorable
-
-
-def uses_factor(source: Any, sizes: Any) -> Any:
-    """Whether a problem is cheaper to solve through the linear kernel's columns."""
-    if source.factor is None:
-        return np.zeros_like(sizes, bool)
-    return (source.factor.shape[1] < sizes / 2) & (source.factor.shape[1] <= MAX_ORDER)
-
-
-def finishing_costs(source: Any, sizes: np.ndarray) -> np.ndarray:
-    order = np.minimum(sizes, MAX_ORDER).astype(float)
-    costs = order**3 / 4 + 80 * order**2
-    if source.factor is not None:
-        n_rows, width = source.factor.shape
-        per_row = 0.3 * width**2 + 30 * len(stored_values(source.factor)) / n_rows + 1500
-        costs = np.where(uses_factor(source, sizes), sizes * per_row + width**3 / 4, costs)
-    return TYPICAL_STEPS * (costs + STEP_OVERHEAD)
+OUTRIGHT_MARKUP = 3  # SMO is often nearly done by the time that it has cost as much
+CONDENSING_FACTORS = 2  # what condensing is priced at
+SPARE = 0.25  # variables on their bounds that take part in it, for each free one
+PER_VIOLATOR = 2
+PATIENCE = 3  # outright solves in a row that may fail to halve a problem's violation
 
 
-class _Quadratic:
-    """One problem as a model for the interior-point method."""
+class Finisher:
+    """Condenses a problem if few variables are on the wrong bound, else solves it outright."""
 
-    def __init__(self, source: Any, problem: Duals):
-        self.problem, self.columns, self.n_threads = problem, None, source.n_threads
+    def __init__(self, source: Any, duals: Duals):
+        self.source, self.duals = source, duals
+        self.spent = np.zeros(duals.n_problems)
+        self.prices = np.full(duals.n_problems, CONDENSING_FACTORS * factoring_cost(0))
+        self.markups = np.ones((duals.n_problems, 2))  # on condensing and on the outright solve
+        self.best = np.full(duals.n_problems, np.inf)
+        self.failures = np.zeros(duals.n_problems, int)
+        self.stalled = np.zeros(duals.n_problems, bool)
+
+    def step_in(self, unsolved: np.ndarray, goals: np.ndarray, violations: np.ndarray) -> Any:
+        """Move the problems that are due. Gives the alpha before that, or None if none is."""
+        before = None
+        for index in (unsolved & (self.spent > self.prices)).nonzero()[0].tolist():
+            problem = self.duals.problems(index, index + 1)
+            members, price = self._offer(problem, *self.markups[index])
+            if self.spent[index] < price:
+                self.prices[index] = min(price, 2 * self.spent[index])
+                continue
+            before = self.duals.alpha.copy() if before is None else before
+            improved = violations[index] < self.best[index] / 2
+            self.best[index] = violations[index] if improved else self.best[index]
+            self.markups[index, int(members is None)] *= 1 if improved else 2
+            self.spent[index] = 0
+            if members is None:
+                self.failures[index] = 0 if improved else self.failures[index] + 1
+                patience = self._solve_outright(problem, goals[index])
+                self.stalled[index] = self.failures[index] > patience
+            else:
+                problem.alpha[members] = condense(Quadratic(self.source, problem.take(members)))
+        return before
+
+    def _offer(
+        self, problem: Duals, markup: float, other: float
+    ) -> tuple[np.ndarray | None, float]:
+        """The variables to condense, or None for the outright solve, and the price."""
+        outright = OUTRIGHT_MARKUP * float(outright_costs(self.source, problem.sizes)[0])
+        free, urges = problem.free, problem.urges(problem.intercepts())
+        n_free, n_wrong = int(free.sum()), int((urges[~free] > 0).sum())
+        n_bound = int(max(SPARE * n_free, PER_VIOLATOR * n_wrong)) + 32
+        size = min(n_free + n_bound, len(free))
+        price = markup * CONDENSING_FACTORS * factoring_cost(size + n_bound / 2)
+        if (
+            price > outright
+            or not max(0, n_bound - 64) < n_free < MAX_ORDER
+            or uses_factor(self.source, size)
+        ):
+            return None, other * outright
+        urges[free] = np.inf
+        return np.sort(np.argsort(-urges, kind="stable")[:size]), price
+
+    def _solve_outright(self, problem: Duals, goal: float) -> int:
+        """Gives the patience that is due, which is more if only a part could be solved."""
         size = len(problem.rows)
-        if uses_factor(source, size):
-            rows = source.factor[problem.rows]
-            self.columns, self.diagonal = transposed(rows), squared_norms(rows)
-        else:
-            values = source.blocks(problem.groups)[0][: size * size]
-            self.matrix = values.reshape(size, size).astype(float, copy=False)
-            self.diagonal = np.abs(self.matrix.diagonal())
-        # Rounded to float32, a kernel is indefinite by far more than float64's rounding.
-        jitter = max(JITTER, 8 * np.finfo(source.dtype).eps * np.sqrt(size)) * self.diagonal
-        self.ridge = problem.ridge + jitter
-        self.diagonal = np.maximum(self.diagonal, self.diagonal.mean()) + problem.ridge
-
-    def ascent(self, x: np.ndarray) -> np.ndarray:
-        change = x - self.problem.alpha
-        if self.columns is None:
-            image = times(self.matrix, change)
-        else:
-            image = times(self.columns, times(self.columns, change), True)
-        return self.problem.gradient - image - self.problem.ridge * change
-
-    def linearise(self, x: np.ndarray, damping: np.ndarray) -> Callable:
-        system = SumKeeping(
-            Cholesky(self.matrix.copy(), damping + self.ridge, self.n_threads)
-            if self.columns is None
-            else Woodbury(self.columns, 1.0, damping + self.ridge, self.n_threads),
-            len(x),
-        )
-        return lambda rhs: system.solve(rhs, (self.problem.alpha - x).sum())
-
-    def bend(self, step: np.ndarray) -> float:
-        return 0.0
-
-
-def finish(source: Any, problem: Duals, goal: float) -> np.ndarray:
-    """A new alpha with about `goal` as its violation, or the old one if that is better."""
-    lower, upper, total = problem.lower, problem.upper, problem.alpha.sum()
-    start = centre_with_sum(lower, upper, total)
-    if not np.all((lower < start) & (start < upper)):
-        return problem.alpha
-    model, last = _Quadratic(source, problem), None
-    opening = np.abs(model.ascent(start)).mean() + goal
-    for last in interior_path(model, start, lower, upper, opening):
-        # Each variable must be as good as on its bound, or as good as balanced.
-        doubt = np.minimum(last.gaps * model.diagonal, last.forces).max()
-        if max(doubt, last.unmet * opening) < goal / 50:
-            break
-    if last is None:
-        return problem.alpha
-    on_lower, on_upper = last.gaps * model.diagonal < last.forces
-    alpha = np.where(on_lower, lower, np.where(on_upper, upper, last.x.clip(lower, upper)))
-    restore_sum(alpha, lower, upper, total)
-    gain = dot(alpha - problem.alpha, problem.gradient + model.ascent(alpha))
-    return alpha if gain > 0 else problem.alpha
+        members = np.arange(size)
+        if size > MAX_ORDER and not uses_factor(self.source, size):
+            ages = problem.free.astype(np.uint8)
+            problem.native.choose(np.array([MAX_ORDER]), ages, problem.survey(), 0, 1)
+            members = ages.nonzero()[0]
+        model = Quadratic(self.source, problem.take(members))
+        problem.alpha[members] = solve_outright(model, goal)
+        return PATIENCE * (1 if len(members) == size else 3)

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastpr._solver.algebra import dot, gram, times
 from fastpr._solver.boxed import minimise_on_box
+from fastpr._solver.curvature import curvature
 from fastpr._solver.families import Family
 from fastpr._solver.weighted import Point, WeightedSvm
 
@@ -13,6 +14,7 @@ MAX_TRIALS = 12
 SMOOTHING = 0.03
 SMO_SHARE = 0.01
 DAMPING = 0.3
+STEP_ACCURACY = 1e-3
 ANCHOR_EFFECT = 10  # on the cost, in multiples of the ridge's last term
 
 
@@ -65,12 +67,12 @@ class Newton:
         if len(moving) > MAX_MOVING:
             moving = np.sort(moving[np.argsort(-urge[moving], kind="stable")[:MAX_MOVING]])
         n_threads, r, slope = self.svm.n_threads, weights[moving], slope[moving]
-        hessian = gram(self.svm.curvature(family, point, moving), n_threads)
+        hessian = gram(curvature(self.svm, family, point, moving), n_threads)
         # No curvature exceeds norms / r, so this puts the damping in the right units.
         metric = np.maximum(point.norms[moving], self.mu**2) / (r + typical)
         for _ in range(MAX_TRIALS):
             damped = hessian + np.diag(self.damping * metric + 1e-12 * hessian.diagonal())
-            change = minimise_on_box(damped, slope, -r, 1 - r, n_threads)
+            change = minimise_on_box(damped, slope, -r, 1 - r, STEP_ACCURACY)
             promised = -dot(change, slope + times(hessian, change) / 2)
             moved = weights.copy()
             moved[moving] = np.where(change == 1 - r, 1, np.clip(r + change, 0, 1))

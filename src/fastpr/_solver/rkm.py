@@ -10,15 +10,16 @@ from collections.abc import Callable
 import numpy as np
 
 from fastpr._solver.algebra import dot, times
+from fastpr._solver.curvature import MAX_VALUES, curvature
 from fastpr._solver.families import Family
-from fastpr._solver.weighted import MAX_VALUES, Point, Selection, WeightedSvm
+from fastpr._solver.weighted import Point, Selection, WeightedSvm
 
 RADIUS = 0.4  # the first limit on the change of any log(r) in one leap
 MODEL_ERROR = 0.01  # that is aimed at, in log(r)
 MAX_ERROR = 0.02  # a leap that errs more is taken back, since it may lead to another minimum
 MAX_MODEL_STEPS = 200
 MANY_KERNELS = 200  # a pass over so many costs more than solving each SVM to the end
-SMO_SHARES = (0.001, 0.01)  # of the weights' relative change, with few rows and with many
+SMO_SHARE = 0.001  # of the weights' relative change
 
 
 def objective(point: Point, mu: float) -> float:
@@ -38,7 +39,7 @@ def _distance(a: np.ndarray, b: np.ndarray) -> float:
 
 
 def _leap(
-    point: Point, plain: np.ndarray, curvature: np.ndarray, mu: float, radius: float, tol: float
+    point: Point, plain: np.ndarray, bends: np.ndarray, mu: float, radius: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Alternate on the model. Gives the weights reached, and the next update."""
     start = point.weights
@@ -54,7 +55,7 @@ def _leap(
             break
         stride = np.log(ahead / weights)
         # With a hard margin the norms are homogeneous in r, so logarithms make the best line.
-        fall = times(curvature, times(curvature, start * shift, True)) / norms
+        fall = times(bends, times(bends, start * shift, True)) / norms
         weights, ahead = ahead, _updated(ahead * roots * np.exp(-fall.clip(-3, 3)), mu)
     return weights, ahead
 
@@ -65,12 +66,9 @@ class RelevancePath:
     def __init__(self, family: Family, svm: WeightedSvm, tol: float, max_iter: int):
         self.family, self.svm, self.tol, self.max_iter = family, svm, tol, max_iter
         self.kernels = family.sizes.nonzero()[0]
-        self.share = SMO_SHARES[0 if svm.has_few_rows else 1]
         self.roughest = 10 * tol if len(self.kernels) > MANY_KERNELS else 1.0
         self.part = family.focus(self.kernels, svm.duals, svm.cache_bytes, None)
-        self.point = svm.solve(
-            self.part, np.ones(len(self.kernels)), self.share * self.roughest
-        )
+        self.point = svm.solve(self.part, np.ones(len(self.kernels)), SMO_SHARE * self.roughest)
         self.alpha = svm.duals.alpha.copy()
 
     def solve(self, mu: float, report: Callable[[float], None] | None, last: bool) -> Selection:
@@ -92,7 +90,7 @@ class RelevancePath:
         svm, tol, point = self.svm, self.tol, self.point
         radius, accuracy = RADIUS, self.roughest
         for n_iter in range(1, self.max_iter + 1):
-            change, smo_tol = _change(point, mu), self.share * min(accuracy, 10 * tol)
+            change, smo_tol = _change(point, mu), SMO_SHARE * min(accuracy, 10 * tol)
             accurate = point.relative_gap <= tol / 10 and point.violation < smo_tol
             if (change < tol or n_iter == self.max_iter) and not accurate:
                 point = svm.solve_to_gap(part, _updated(point.lengths, mu), tol / 10, smo_tol)
@@ -102,7 +100,7 @@ class RelevancePath:
             if report:
                 report(np.log(min(change, 1)) / np.log(min(tol, 0.5)))
             accuracy = min(self.roughest, max(change**1.5, tol))
-            point, radius = self._advance(part, point, mu, radius, self.share * accuracy)
+            point, radius = self._advance(part, point, mu, radius, SMO_SHARE * accuracy)
         return point, n_iter, change
 
     def _advance(
@@ -113,8 +111,8 @@ class RelevancePath:
         too_large = len(plain) * svm.duals.free.sum() > 4 * MAX_VALUES
         if too_large or not _distance(plain, point.weights) < radius:
             return svm.solve(part, plain, smo_tol), radius * 1.1
-        curvature = svm.curvature(part, point, np.arange(len(plain)))
-        weights, foreseen = _leap(point, plain, curvature, mu, radius, self.tol)
+        bends = curvature(svm, part, point, np.arange(len(plain)))
+        weights, foreseen = _leap(point, plain, bends, mu, radius, self.tol)
         trial = svm.solve(part, weights, smo_tol)
         error = _distance(_updated(trial.lengths, mu), foreseen)
         length, slack = _distance(weights, point.weights), abs(point.gap) + abs(trial.gap)

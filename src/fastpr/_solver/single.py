@@ -135,7 +135,7 @@ def solve(
         raise ValueError("C is infinite, but this kernel does not separate the classes.")
     intercepts, signs = duals.intercepts(), duals.signs
     half_norms = duals.totals(duals.alpha * (signs - duals.gradient)) / 2
-    primal = (half_norms + (0 if hard_margin else duals.losses(intercepts))).mean()
+    primal = half_norms.mean() + (0 if hard_margin else duals.loss(intercepts, duals.gradient))
     dual = (duals.totals(signs * duals.alpha) - half_norms).mean()
     if not np.isfinite(primal):
         raise ValueError("The kernel overflows: X has large values and needs scaling.")

@@ -17,10 +17,9 @@ import numpy as np
 from fastpr._engine.groups import ragged
 from fastpr._engine.source import unit_roundoff
 from fastpr._engine.tables import tabulated
-from fastpr._solver.algebra import add_to_diagonals
 from fastpr._solver.cache import RowCache, bytes_needed, worth_caching
 from fastpr._solver.duals import Duals
-from fastpr._solver.finish import MAX_ORDER, finish, finishing_costs, uses_factor
+from fastpr._solver.finish import Finisher
 
 BLOCK_SIZES = (128, 512)  # the least and most variables in a working set
 WHOLE_SIZE = 384  # a problem up to this size is one block
@@ -39,8 +38,6 @@ SHRUNK_REDUCTION = 1e-2  # rejoin the others at this share of the violation
 
 STEP_COST = 24  # of an SMO step, for each member, in multiply-adds
 ROUND_COST = 4e6
-FINISH_MARKUP = 3  # SMO is often nearly done by the time that it has cost as much
-PATIENCE = 3  # finishing steps in a row that may fail to halve a problem's violation
 
 
 @dataclass
@@ -94,11 +91,11 @@ class Solver:
         """Run SMO on each problem's members. Gives the steps, and whether they sufficed."""
         offsets, guide = members.searchsorted(duals.offsets), self.guide or self.source
         matrices, starts = guide.blocks(ragged(duals.rows[members], offsets))
-        if duals.ridge:
-            add_to_diagonals(matrices, starts, offsets, duals.ridge)
         allowed = STEPS_PER_MEMBER * (offsets[1:] - offsets[:-1] + 256)
         steps = np.minimum(allowed, max_steps).astype(np.int64)
-        blocks = guide.core.BlockSolver(duals.alpha, duals.gradient, duals.lower, duals.upper)
+        blocks = guide.core.BlockSolver(
+            duals.alpha, duals.gradient, duals.lower, duals.upper, duals.ridge
+        )
         blocks.run(matrices, starts, members, offsets, tolerances, steps, self.source.n_threads)
         return steps, bool((steps < allowed).all())
 
@@ -169,9 +166,8 @@ class _Wave:
         """Iterate until each violation is below its goal, or cannot be lowered."""
         ages = np.zeros(len(duals.rows), np.uint8)
         block_sizes = self.solver._block_sizes(duals)
-        stalled = np.zeros(duals.n_problems, bool)
-        spent = np.zeros(duals.n_problems)
-        finisher = _Finisher(self.source, duals)
+        finisher = Finisher(self.source, duals)
+        stalled, spent = finisher.stalled, finisher.spent
         rounds = 0
         while True:
             levels = duals.survey()
@@ -191,17 +187,15 @@ class _Wave:
                     spent += ROUND_COST
                     continue
 
-            due = (unsolved & (spent > finisher.prices)).nonzero()[0].tolist()
-            if not due:
+            before, members = finisher.step_in(unsolved, goals, violations), None
+            if finished := before is not None:
+                members = np.arange(len(ages))
+            else:
                 duals.native.choose(
                     block_sizes * unsolved, ages, levels, rounds, self.source.n_threads
                 )
-            members = np.arange(len(ages)) if due else (ages > 0).nonzero()[0]
-            before = duals.alpha[members]
-            for problem in due:
-                stalled[problem] = finisher.run(problem, goals[problem], violations[problem])
-                spent[problem] = 0
-            if not due:
+                members = (ages > 0).nonzero()[0]
+                before = duals.alpha[members]
                 whole = block_sizes == duals.sizes
                 partial = np.maximum(goals / 2, BLOCK_REDUCTION * violations)
                 allowed = self.solver.max_steps - self.steps
@@ -217,11 +211,12 @@ class _Wave:
             (cache or self.source).add_product(duals.gradient, left, change, duals.groups)
             if duals.ridge:
                 duals.gradient[moved] += duals.ridge * change
-            spent += self.source.cost * block_sizes**2 + duals.sizes * (
-                self.source.cost * left.sizes
-                if self.source.factor is None
-                else self.source.row_cost + 200
-            )
+            if not finished:
+                spent += self.source.cost * block_sizes**2 + duals.sizes * (
+                    self.source.cost * left.sizes
+                    if self.source.factor is None
+                    else self.source.row_cost + 200
+                )
 
     def _unsettled(
         self, duals: Duals, highest: np.ndarray, lowest: np.ndarray, unsolved: np.ndarray
@@ -264,29 +259,3 @@ class _Wave:
             left = np.log(np.maximum(violations / self.tol, 1)) / np.log1p(2 / self.tol)
             first, total = self.place
             self.solver.report((first + np.maximum(1 - left, 0).sum()) / total)
-
-
-class _Finisher:
-    """Steps in once SMO has spent as much on a problem as solving it outright would cost."""
-
-    def __init__(self, source: Any, duals: Duals):
-        self.source, self.duals = source, duals
-        self.prices = FINISH_MARKUP * finishing_costs(source, duals.sizes)
-        self.best = np.full(duals.n_problems, np.inf)
-        self.failures = np.zeros(duals.n_problems, int)
-
-    def run(self, index: int, goal: float, violation: float) -> bool:
-        """Move one problem's alpha, and say whether to give up on it."""
-        problem = self.duals.problems(index, index + 1)
-        size = len(problem.rows)
-        members = np.arange(size)
-        if size > MAX_ORDER and not uses_factor(self.source, size):
-            ages = problem.free.astype(np.uint8)
-            problem.native.choose(np.array([MAX_ORDER]), ages, problem.survey(), 0, 1)
-            members = ages.nonzero()[0]
-        problem.alpha[members] = finish(self.source, problem.take(members), goal)
-        improved = violation < self.best[index] / 2
-        self.best[index] = violation if improved else self.best[index]
-        self.failures[index] = 0 if improved else self.failures[index] + 1
-        self.prices[index] *= 1 if improved else 2
-        return self.failures[index] > PATIENCE * (1 if len(members) == size else 3)

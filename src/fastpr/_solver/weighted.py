@@ -5,14 +5,14 @@ unique, the value has a kink. An optional term -ridge * |alpha - anchor|^2 / 2 s
 and vanishes as the anchor follows alpha.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastpr._engine.groups import positions_in
 from fastpr._engine.tables import tabulated
-from fastpr._solver.algebra import Factors, add_to_diagonals, dot
+from fastpr._native.working_set import Variables
+from fastpr._solver.algebra import dot
 from fastpr._solver.duals import Duals
 from fastpr._solver.families import Family
 from fastpr._solver.smo import WHOLE_SIZE, Solver
@@ -20,9 +20,6 @@ from fastpr._solver.smo import WHOLE_SIZE, Solver
 # Try by try, a variable on its bound is left out if its gradient is this far inside,
 MARGINS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, np.inf)
 REACH = 0.15  # and further than this share of the violation
-FEW_ROWS = 4000  # in a problem; with more, each try is costly, and so is each digit
-MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
-MAX_VALUES = 2**23  # in the matrices that give the curvature
 
 
 def lengths(weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
@@ -91,7 +88,6 @@ class WeightedSvm:
         self.signs, self.anchor = self.duals.signs, self.duals.alpha.copy()
         self._by_class = self.labels.argsort(kind="stable")
         self._last: tuple = ()
-        self.has_few_rows = bool(self.duals.sizes.max() <= FEW_ROWS)
 
     def place_anchor(self, smoothing: float) -> None:
         """Anchor alpha here. Moving by a typical alpha shifts a gradient by `smoothing`."""
@@ -103,61 +99,54 @@ class WeightedSvm:
         duals, margins, everything = self.duals, iter(MARGINS), False
         while True:
             image = family.image(duals, weights)
-            plain = self.signs - image
-            duals.gradient[:] = plain - duals.ridge * (duals.alpha - self.anchor)
-            highest, lowest, intercepts = duals.survey()
-            violation = float((highest - lowest).max())
+            violation, intercepts = self._set_gradient(image)
             if not violation >= tol or everything:
-                break
+                return self._point(family, weights, image, intercepts, violation)
             chosen = self._near_margin(image, next(margins))
-            everything = int(np.count_nonzero(chosen)) > 0.7 * len(chosen)
-            self._improve(family, weights, (chosen | everything).nonzero()[0], tol)
-        return self._point(family, weights, plain, intercepts, violation)
+            everything = len(chosen) > 0.7 * len(image)
+            self._improve(family, weights, np.arange(len(image)) if everything else chosen, tol)
+
+    def _set_gradient(self, image: np.ndarray) -> tuple[float, np.ndarray]:
+        """Gives the violation and the intercepts."""
+        duals, levels = self.duals, np.empty((3, self.duals.n_problems))
+        np.subtract(self.signs, image, duals.gradient)
+        if duals.ridge:
+            duals.gradient -= duals.ridge * (duals.alpha - self.anchor)
+        return duals.native.survey(levels), levels[2]
 
     def _near_margin(self, image: np.ndarray, near: float) -> np.ndarray:
         """The variables that are likely to move.
 
         New weights change the size of the decision function most, and alpha will undo much of
-        that. So each row is judged after scaling the free ones back to the margin. Among many
-        rows that choice proves too narrow, and leads to more tries.
+        that. So each row is judged after scaling the free ones back to the margin.
         """
-        duals, free, few = self.duals, self.duals.free, self.has_few_rows
-        sides = np.array([free & (self.signs > 0), free & (self.signs < 0)])
-        counts, sums = duals.totals(sides.astype(float)), duals.totals(sides * image)
-        means = sums / np.maximum(counts, 1)
-        width = (means[0] - means[1]) * (counts.min(axis=0) > 0) * few
-        scaled = replace(
-            duals, gradient=self.signs - image * duals.spread(2 / np.where(width > 0, width, 2))
+        duals, gradient, chosen = (
+            self.duals,
+            np.empty(len(image)),
+            np.empty(len(image), np.int64),
         )
-        highest, lowest, intercepts = scaled.survey()
-        inward = (scaled.gradient - duals.spread(intercepts)) * np.sign(
-            duals.lower + duals.upper - 2 * duals.alpha
-        )
-        reach = (REACH if few else 2 * REACH) * min((highest - lowest).max(), 2)
-        chosen = ~(inward < -max(near, reach)) | free
-        return chosen | ~duals.spread(duals.totals(chosen) > 1)
+        scaled = Variables(duals.alpha, gradient, duals.lower, duals.upper, duals.offsets)
+        scaled.rescale(image, gradient)
+        return chosen[: scaled.near_margin(near, REACH, chosen)]
 
     def measure(self, family: Family, weights: np.ndarray) -> Point:
         """The point at an alpha from an interior-point method, with no ridge."""
-        duals = self.duals
-        duals.gradient[:] = self.signs - family.image(duals, weights)
-        highest, lowest, intercepts = duals.survey()
+        duals, image = self.duals, family.image(self.duals, weights)
+        violation, intercepts = self._set_gradient(image)
         # A variable that is barely off its bound says little about the intercept.
         trust = np.minimum(duals.alpha - duals.lower, duals.upper - duals.alpha) ** 2
         total = duals.totals(trust)
         np.divide(duals.totals(trust * duals.gradient), total, intercepts, where=total > 0)
-        violation = float((highest - lowest).max())
-        return self._point(family, weights, duals.gradient, intercepts, violation)
+        return self._point(family, weights, image, intercepts, violation)
 
     def _point(
         self,
         family: Family,
         weights: np.ndarray,
-        plain: np.ndarray,
+        image: np.ndarray,
         intercepts: np.ndarray,
         violation: float,
     ) -> Point:
-        """`plain` is the gradient without the ridge's term."""
         duals = self.duals
         share, moved = 1 / duals.n_problems, duals.alpha - self.anchor
         return Point(
@@ -165,7 +154,7 @@ class WeightedSvm:
             family.norms(duals),
             intercepts,
             total=share * dot(self.signs, duals.alpha),
-            loss=float(replace(duals, gradient=plain).losses(intercepts).mean()),
+            loss=duals.loss(intercepts, self.signs - image),
             pull=share * duals.ridge * dot(moved, moved) / 2,
             violation=violation,
         )
@@ -191,7 +180,7 @@ class WeightedSvm:
         solver.solve_for_alpha(part, max(0.9 * tol, solver.noise(self.duals).max() / 4))
         self.duals.alpha[chosen] = part.alpha
 
-    def _known(self, weights: np.ndarray, part: Duals) -> Any:
+    def known_source(self, weights: np.ndarray, part: Duals) -> Any:
         """The last result of `_source`, if it serves."""
         if self._last and self._last[0] is weights and self._last[2][part.rows].all():
             return self._last[1]
@@ -199,14 +188,14 @@ class WeightedSvm:
 
     def _source(self, family: Family, weights: np.ndarray, part: Duals) -> Any:
         """The weighted kernel; as a table of the part's rows, if they will be used often."""
-        if known := self._known(weights, part):
+        if known := self.known_source(weights, part):
             return known
         self._last = ()
         source, present = family.source(weights), np.zeros(len(self.labels), bool)
         present[part.rows] = True
         rows = self._by_class[present[self._by_class]]
         n_support = part.totals(part.alpha != 0)
-        on_demand = dot(part.sizes, np.maximum(2 * n_support, WHOLE_SIZE).clip(max=part.sizes))
+        on_demand = part.sizes @ np.minimum(np.maximum(2 * n_support, WHOLE_SIZE), part.sizes)
         thin = source.factor is not None and source.factor.shape[1] < part.sizes.max() / 2
         uses = 5 if n_support.any() else 1  # from zero, most rows may never move
         if len(rows) ** 2 <= min(uses * on_demand, self.cache_bytes / 16) and not thin:
@@ -215,43 +204,6 @@ class WeightedSvm:
             present[:] = True
         self._last = (weights, source, present)
         return source
-
-    def curvature(self, family: Family, point: Point, kernels: np.ndarray) -> np.ndarray:
-        """W such that W @ W.T is the value's Hessian in the weights of some kernels.
-
-        With the other variables held on their bounds, the free ones move by -Z @ G.T @ dr,
-        where G holds the products, and Z inverts the kernel under the sum constraint.
-        """
-        free = self._free_sample(len(kernels))
-        if len(free) == 0:
-            return np.zeros((len(kernels), 0))
-        part = self.duals.take(free)
-        source = self._known(point.weights, part) or family.source(point.weights)
-        values, starts = source.blocks(part.groups)
-        jitter = 1e-13 * dot(point.weights, family.sizes)
-        add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)
-        sides = np.vstack([family.products(self.duals, kernels, free), np.ones(len(free))])
-        Factors(values, starts, part.offsets, self.n_threads).whiten(sides)
-        filled = part.sizes > 0
-        firsts, sizes = part.offsets[:-1][filled], part.sizes[filled]
-        sums = np.add.reduceat(sides * sides[-1], firsts, axis=1)
-        shares = (sums[:-1] / np.maximum(sums[-1], 1e-300)).repeat(sizes, axis=1)
-        return (sides[:-1] - shares * sides[-1]) / np.sqrt(self.duals.n_problems)
-
-    def _free_sample(self, n_kernels: int) -> np.ndarray:
-        free = self.duals.free.nonzero()[0]
-        offsets = free.searchsorted(self.duals.offsets)
-        sizes = np.diff(offsets)
-        most = min(MAX_FREE, sizes.max())
-        while (
-            most > 2 and dot(taken := np.minimum(sizes, most), taken + n_kernels) > MAX_VALUES
-        ):
-            most = most * 3 // 4
-        if most == sizes.max():
-            return free
-        taken = np.minimum(sizes, most)
-        within = positions_in(0 * taken, taken) * sizes.repeat(taken) // taken.repeat(taken)
-        return free[offsets[:-1].repeat(taken) + within]
 
 
 def fit_plain(family: Family, svm: WeightedSvm, tol: float) -> Selection:

@@ -99,24 +99,31 @@ class Recipe(NamedTuple):
         return self.modality.distance is not None
 
 
-_NUMBERS: Any = (float, Real)  # the first is found far sooner
-
-
 def _listed(value: Any) -> list:
     values = value if isinstance(value, (list, tuple, np.ndarray)) else [value]
     # NumPy's scalars are slow to compare and to print.
-    return [float(v) if type(v) is np.float64 else v for v in values]
+    return list(map(float, values) if set(map(type, values)) == {np.float64} else values)
 
 
-@lru_cache(maxsize=1024)
-def _suffix(gamma: Any) -> str:
-    return f"(gamma={gamma})" if isinstance(gamma, str) else f"(gamma={gamma:.4g})"
+def _is_positive(value: Any) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < np.inf
+
+
+@lru_cache(maxsize=256)
+def _suffixes(*gammas: Any) -> list[str] | None:
+    """For the names of their kernels; None unless they are valid. Modalities share them."""
+    if not all(g == "scale" if isinstance(g, str) else _is_positive(g) for g in gammas):
+        return None
+    return [f"(gamma={g})" if isinstance(g, str) else f"(gamma={g:.4g})" for g in gammas]
 
 
 def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -> list[Recipe]:
     """Validate a modality, and expand its lists."""
     kinds, gammas = _listed(modality.kernel), _listed(modality.gamma)
-    _check(modality, kinds, gammas)
+    _check(modality, kinds)
+    suffixes = all(kind.__hash__ for kind in set(map(type, gammas))) and _suffixes(*gammas)
+    if not suffixes:
+        raise ValueError(f'gamma must be "scale" or positive, got {modality.gamma!r}.')
     by_distance, recipes = modality.distance is not None, []
     for kind in [modality.distance] if by_distance else kinds:
         widths = (
@@ -126,7 +133,7 @@ def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -
         if len(kinds) > 1 or len(widths) > 1:
             title = getattr(kind, "__name__", type(kind).__name__) if callable(kind) else kind
             label = f"{name}:{title}"
-            labels = [label + _suffix(w) for w in widths] if len(widths) > 1 else [label]
+            labels = [label + suffix for suffix in suffixes] if len(widths) > 1 else [label]
         standardize = bool(modality.standardize)
         if modality.standardize == "auto":
             standardize = not by_distance and kind in STANDARDISED
@@ -143,23 +150,16 @@ def recipes_of(owner: int, name: Any, modality: Modality, columns: np.ndarray) -
     return recipes
 
 
-def _check(modality: Modality, kinds: list, gammas: list) -> None:
-    def positive(value: Any) -> bool:
-        return isinstance(value, _NUMBERS) and 0 < value < np.inf
-
+def _check(modality: Modality, kinds: list) -> None:
     if not kinds or not all(
         callable(k) or (isinstance(k, str) and k in KERNEL_NAMES) for k in kinds
     ):
         raise ValueError(
             f"kernel must be a callable or one of {KERNEL_NAMES}, got {modality.kernel!r}."
         )
-    if not gammas or not all(
-        positive(g) or (isinstance(g, str) and g == "scale") for g in gammas
-    ):
-        raise ValueError(f'gamma must be "scale" or positive, got {modality.gamma!r}.')
     if not isinstance(modality.degree, int | Integral) or modality.degree < 1:
         raise ValueError(f"degree must be a positive integer, got {modality.degree!r}.")
-    if not (modality.coef0 == 0 or positive(modality.coef0)):
+    if not (modality.coef0 == 0 or _is_positive(modality.coef0)):
         raise ValueError(f"coef0 must not be negative, got {modality.coef0!r}.")
     if modality.standardize not in ("auto", True, False):
         raise ValueError(f'standardize must be "auto" or a bool, got {modality.standardize!r}.')

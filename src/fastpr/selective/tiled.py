@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,8 @@ class TiledKernels:
         self.values *= self.scales
         means, variances = means - self.centre, variances * self.scales**2
 
-        columns = np.split((used.cumsum() - 1)[keys], sizes.cumsum()[:-1])
+        places = (used.cumsum() - 1)[keys]
+        columns = [places[start:stop] for start, stop in pairwise(offsets_of(sizes).tolist())]
         self.bank = build_bank(
             [named_kernel(r.kind, 1.0, r.modality.coef0, r.modality.degree) for r in recipes],
             [
@@ -107,6 +109,8 @@ class TiledKernels:
                     scale_gamma(means[own], variances[own]) if g == "scale" else g
                     for g in r.gammas
                 ]
+                if "scale" in r.gammas
+                else r.gammas
                 for r, own in zip(recipes, columns, strict=True)
             ],
             columns,

@@ -1,0 +1,53 @@
+"""How a solved SVM responds to a change of its kernels' weights."""
+
+import numpy as np
+
+from fastpr._engine.groups import positions_in
+from fastpr._solver.algebra import Factors, add_to_diagonals, dot
+from fastpr._solver.duals import Duals
+from fastpr._solver.families import Family
+from fastpr._solver.weighted import Point, WeightedSvm
+
+MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
+MAX_VALUES = 2**23  # in the matrices that give the curvature
+
+
+def curvature(
+    svm: WeightedSvm, family: Family, point: Point, kernels: np.ndarray
+) -> np.ndarray:
+    """W such that W @ W.T is the value's Hessian in the weights of some kernels.
+
+    With the other variables held on their bounds, the free ones move by -Z @ G.T @ dr,
+    where G holds the products, and Z inverts the kernel under the sum constraint.
+    """
+    duals = svm.duals
+    free = _free_sample(duals, len(kernels))
+    if len(free) == 0:
+        return np.zeros((len(kernels), 0))
+    part = duals.take(free)
+    source = svm.known_source(point.weights, part) or family.source(point.weights)
+    values, starts = source.blocks(part.groups)
+    jitter = 1e-13 * dot(point.weights, family.sizes)
+    add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)
+    sides = np.ones((len(kernels) + 1, len(free)))
+    sides[:-1] = family.products(duals, kernels, free)
+    Factors(values, starts, part.offsets, svm.n_threads).whiten(sides)
+    filled = part.sizes > 0
+    firsts, sizes = part.offsets[:-1][filled], part.sizes[filled]
+    sums = np.add.reduceat(sides * sides[-1], firsts, axis=1)
+    shares = (sums[:-1] / np.maximum(sums[-1], 1e-300)).repeat(sizes, axis=1)
+    return (sides[:-1] - shares * sides[-1]) * duals.n_problems**-0.5
+
+
+def _free_sample(duals: Duals, n_kernels: int) -> np.ndarray:
+    free = duals.free.nonzero()[0]
+    if len(free) <= MAX_FREE and len(free) * (len(free) + n_kernels) <= MAX_VALUES:
+        return free
+    offsets = free.searchsorted(duals.offsets)
+    sizes = np.diff(offsets)
+    most = min(MAX_FREE, sizes.max())
+    while most > 2 and (taken := np.minimum(sizes, most)) @ (taken + n_kernels) > MAX_VALUES:
+        most = most * 3 // 4
+    taken = np.minimum(sizes, most)
+    within = positions_in(0 * taken, taken) * sizes.repeat(taken) // taken.repeat(taken)
+    return free[offsets[:-1].repeat(taken) + within]
