@@ -19,7 +19,7 @@ from fastpr._solver.smo import WHOLE_SIZE, Solver
 
 # Try by try, a variable on its bound is left out if its gradient is this far inside,
 MARGINS = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, np.inf)
-REACH = 0.15  # and further than this share of the violation
+REACH = 0.25  # and further than this share of the violation
 
 
 def lengths(weights: np.ndarray, norms: np.ndarray) -> np.ndarray:
