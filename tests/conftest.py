@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from fastpr._engine import index, tree
+from fastpr._engine import direct, index, tree
 from fastpr._engine.bank import Measure
 from fastpr._engine.rows import is_sparse
 
@@ -39,4 +39,14 @@ def method(request, monkeypatch):
         return request.param if usable and applies.get(request.param) else "scan"
 
     monkeypatch.setattr(index, "choose_method", choose)
+    monkeypatch.setattr(direct, "MAX_WIDTH", 0)
     return request.param
+
+
+@pytest.fixture(scope="module", params=["short path", "general path"])
+def either_path(request):
+    """Small tables would otherwise never reach the tiles."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param == "general path":
+            patch.setattr(direct, "MAX_WIDTH", 0)
+        yield

@@ -12,6 +12,8 @@ from fastpr import knn, pairwise_distances, pairwise_kernels
 from fastpr._engine import expansion
 from fastpr._engine.bank import Measure
 
+pytestmark = pytest.mark.usefixtures("either_path")
+
 RTOL = {np.float32: 1e-4, np.float64: 1e-10}
 DTYPES = list(RTOL)
 METRICS = [
@@ -272,21 +274,6 @@ def test_weighted_minkowski_and_additive_chi2():
     assert_allclose(pairwise_kernels(rows, metric="additive_chi2"), expected)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize(
-    "metric", ["euclidean", "manhattan", "hamming", "cosine", "correlation", "jaccard"]
-)
-def test_repeated_small_calls_equal_the_general_path(metric, dtype):
-    rng, results = np.random.default_rng(0), []
-    for scale in (1, 3, 1e-30, 1e30, 1):
-        a, b = (rng.integers(0, 4, (n, 7)).astype(dtype) * dtype(scale) for n in (9, 3))
-        a[rng.integers(9)], b[rng.integers(3)] = 0, a[0]
-        results.append((a, b, pairwise_distances(a, b, metric), knn(a, b, 4, metric=metric)))
-    for a, b, distances, found in results:
-        assert_array_equal(distances, pairwise_distances(a, b, metric, n_jobs=1), strict=True)
-        assert_array_equal(found, knn(a, b, 4, metric=metric, n_jobs=1))
-
-
 def test_zero_over_zero_is_no_distance():
     assert pairwise_distances([[0, 0], [1, 0]], [[0, 0]], "dice").tolist() == [[0], [1]]
     assert knn([[1, 2, 3], [3, 1, 1], [0.1, 0.2, 0.3]], k=1, metric="jensenshannon")[1][0] == 2
@@ -336,12 +323,17 @@ def test_a_nan_weight_is_an_error():
         pairwise_distances([[0, 1], [2, 5]], metric="minkowski", w=[1, np.nan])
 
 
-@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.float16, ">f4"])
-def test_small_calls_on_other_types_equal_the_general_path(dtype):
-    a, b = np.split(np.random.default_rng(0).integers(0, 3, (12, 7)).astype(dtype), [9])
-    for metric in ("euclidean", "hamming"):
-        expected = pairwise_distances(a, b, metric, n_jobs=1)
-        assert_array_equal(pairwise_distances(a, b, metric), expected, strict=True)
-        found = knn(a, b, 4, metric=metric), knn(a, b, 4, metric=metric, n_jobs=1)
-        for ours, general in zip(*found, strict=True):
-            assert_array_equal(ours, general, strict=True)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+def test_sparse_rows_with_common_and_rare_columns(metric, dtype):
+    rng = np.random.default_rng(0)
+    shares = np.append(1 / np.arange(1, 1401), np.zeros(100))
+    dense = (rng.normal(size=(700, 1500)) * (rng.random((700, 1500)) < 4 * shares)).astype(
+        dtype
+    )
+    dense[5], dense[300:, -1] = rng.normal(size=1500), 1  # a long row, and a long rare column
+    rows = sparse.csr_array(dense)
+    found = pairwise_distances(rows, metric=metric, n_jobs=3)
+    assert_allclose(found, cdist(dense, dense, metric), rtol=RTOL[dtype], atol=1e-14)
+    assert_array_equal(found, found.T)
+    assert_array_equal(pairwise_distances(rows, rows[:9], metric, n_jobs=1), found[:, :9])

@@ -5,13 +5,19 @@ from typing import Any
 import numpy as np
 
 from fastpr._engine.comparison import compare
+from fastpr._engine.direct import (
+    direct_into,
+    direct_matrix,
+    direct_nearest,
+    for_distances,
+    keyed,
+)
 from fastpr._engine.foreign import foreign_matrix
 from fastpr._engine.metrics import find_metric
 from fastpr._engine.output import check_out, deliver
 from fastpr._engine.rows import check_pair
 from fastpr._engine.runtime import thread_count
 from fastpr._engine.search import check_k, make_index
-from fastpr._engine.small import small_distances, small_knn
 
 
 def pairwise_distances(
@@ -49,9 +55,12 @@ def pairwise_distances(
         float32 if both inputs are, else float64. The relative error is below 1e-4 and 1e-10
         respectively, however close the rows and however far from the origin.
     """
-    plain = out is None and n_jobs is None and not params
-    if plain and (distances := small_distances(X, Y, metric)) is not None:
-        return distances
+    key, others = keyed(metric, params), X if Y is None else Y
+    if (
+        out is None
+        and (found := direct_matrix(X, others, for_distances, key, n_jobs)) is not None
+    ):
+        return found
     if metric in ("inner_product", "precomputed"):
         raise ValueError(f"The metric {metric!r} is only for finding neighbours.")
     if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
@@ -61,6 +70,8 @@ def pairwise_distances(
         return foreign_matrix(metric, X, Y, out, params)
     left, right = check_pair(X, Y, n_threads)
     out = check_out(out, (left, right))
+    if direct_into(out, left, right, for_distances, key, n_jobs):
+        return out
     return deliver(compare(measured, left, right, n_threads).distances(n_threads), out)
 
 
@@ -97,7 +108,7 @@ def knn(
     indices : ndarray of shape (n_queries, k)
         Rows of `X`, ordered by float64 distance and then by index.
     """
-    if n_jobs is None and not params and (found := small_knn(X, queries, k, metric)):
+    if found := direct_nearest(X, queries, k, keyed(metric, params), n_jobs):
         return found
     n_threads = thread_count(n_jobs)
     rows, checked = check_pair(X, queries, n_threads, "queries")

@@ -1,11 +1,13 @@
 """Kernel matrices."""
 
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from fastpr._engine.bank import KERNELS, Form, Kernel, Measure, named_kernel
+from fastpr._engine.direct import direct_into, direct_kernel, direct_matrix, keyed, unkeyed
 from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.foreign import foreign_matrix
 from fastpr._engine.output import check_out, deliver
@@ -59,11 +61,16 @@ def pairwise_kernels(
     ndarray of shape (n_x, n_y)
         float32 if both inputs are, else float64.
     """
+    key, others = keyed(metric, params), X if Y is None else Y
+    if out is None and (found := direct_matrix(X, others, _direct, key, n_jobs)) is not None:
+        return found
     n_threads = thread_count(n_jobs)
     if callable(metric):
         return foreign_matrix(metric, X, Y, out, params)
     left, right = check_pair(X, Y, n_threads)
     out = check_out(out, (left, right))
+    if direct_into(out, left, right, _direct, key, n_jobs):
+        return out
     kernel = _kernel(metric, params, left.matrix.shape[1])
     dtype = accurate_dtype(left, right) if 1e-25 < abs(kernel.gamma) < 1e25 else FLOAT64
     a, b = alike(left.matrix, right.matrix, dtype)
@@ -74,6 +81,17 @@ def pairwise_kernels(
         unit = directions(a, n_threads)
         a, b = unit, unit if b is a else directions(b, n_threads)
     return deliver(matrix_tiles(a, b, kernel, n_threads), out)
+
+
+@lru_cache(maxsize=32)
+def _direct(key: Any, width: int) -> tuple[Any, int]:
+    if key is None:
+        return None, 0
+    name, params = unkeyed(key)
+    kernel = _kernel(name, params, width)
+    if kernel.measure == Measure.CHI_SQUARED:
+        return None, 0
+    return direct_kernel(kernel, width, unit=name == "cosine")
 
 
 def _kernel(metric: Any, params: dict[str, Any], n_columns: int) -> Kernel:

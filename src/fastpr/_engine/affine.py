@@ -50,6 +50,8 @@ def _products(rows: np.ndarray, coef: np.ndarray, n_threads: int) -> Source:
 
 def linear_decisions(rows: Matrix, coef: Matrix, n_threads: int) -> np.ndarray:
     """`rows @ coef.T`, in any memory order."""
+    if is_sparse(rows) and not is_sparse(coef) and len(coef) == 1:
+        return project(rows, coef[0], n_threads)[:, None]
     if is_sparse(rows) or (is_sparse(coef) and coef.shape[0] > 1):
         product = rows @ coef.T
         return product.toarray() if is_sparse(product) else product

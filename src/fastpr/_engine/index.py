@@ -54,9 +54,7 @@ class Index:
         with np.errstate(over="ignore"):
             return distances.astype(dtype, copy=False), indices
 
-    def nearest_job(
-        self, queries: np.ndarray, k: int, n_threads: int, rows_change: bool = False
-    ) -> Job | None:
+    def nearest_job(self, queries: np.ndarray, k: int, n_threads: int) -> Job | None:
         """`nearest` for whatever `queries` will hold, if the metric reads rows as they are."""
         rows, table = self.rows.matrix, Checked(queries, 1, 1)
         layout, dtype = (
@@ -66,7 +64,7 @@ class Index:
         if type(self.metric) is not Metric or layout != (dtype, False, 1):
             return None
         built, comparison = next(self._comparisons(table, n_threads))
-        method = None if rows_change else self._filter(built, len(queries), k, n_threads)
+        method = self._filter(built, len(queries), k, n_threads)
         if not isinstance(method, tree.Tree):
             method = None
             if rows.size > JOB_VALUES:
@@ -80,7 +78,7 @@ class Index:
             search()
             return distances[0].astype(dtype), indices[0].copy()
 
-        return Job((comparison.right.proxy, rows)[: 1 + rows_change], run)
+        return Job((comparison.right.proxy,), run)
 
     def within(
         self, queries: Checked | None, radii: np.ndarray, n_threads: int

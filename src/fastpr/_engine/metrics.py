@@ -42,7 +42,6 @@ class Metric:
     needs_float64: bool = False
     whitener: np.ndarray | None = None
     proxy_square: ClassVar[float | None] = None  # if every proxy row has one squared length
-    replays: ClassVar[bool] = True  # if, given new rows, only the arrays of `Prepared` change
 
     @property
     def tile_measure(self) -> Measure:
@@ -85,7 +84,6 @@ class InnerProduct(Metric):
     """One more column lifts the rows to a sphere, where nearer means a larger product."""
 
     longest: float = 1.0
-    replays = False
 
     def for_rows(self, rows: Matrix) -> Metric:
         return replace(self, longest=float(_lengths(rows).max()) or 1.0)
@@ -110,8 +108,6 @@ def _lengths(matrix: Matrix, n_threads: int = 1) -> np.ndarray:
 
 
 class Haversine(Metric):
-    replays = False
-
     def prepare(self, matrix: Matrix, n_threads: int, is_query: bool) -> Prepared:
         if matrix.shape[1] != 2:
             raise ValueError("The haversine metric needs 2 columns: latitude and longitude.")
@@ -125,7 +121,6 @@ class Haversine(Metric):
 class Mahalanobis(Metric):
     centre: np.ndarray | None = None
     diagonal: bool = False  # whether a whitener that is learnt ignores correlations
-    replays = False
 
     def for_rows(self, rows: Matrix) -> Metric:
         whitener = self.whitener

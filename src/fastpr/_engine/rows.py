@@ -96,9 +96,26 @@ def to_dense(table: Any, dtype: np.dtype) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
+def _is_canonical(table: Any) -> bool:
+    """Whether a CSR table can be used as it is. SciPy's checks take several passes."""
+    (n_rows, width), indices, indptr = table.shape, table.indices, table.indptr
+    return (
+        indices.dtype == indptr.dtype == np.int32
+        and indptr.shape == (n_rows + 1,)
+        and indices.shape == table.data.shape == (indptr[-1],)
+        and width < 2**31
+        and core_for(FLOAT64).inspect_csr(*row_arrays(table)[1:])
+    )
+
+
 def to_csr(table: Any, dtype: np.dtype) -> Matrix:
     from scipy.sparse import csr_array
 
+    if is_sparse(table) and table.format == "csr" and _is_canonical(table):
+        parts = (to_dense(table.data, dtype), table.indices, table.indptr)
+        twin = csr_array(parts, shape=table.shape)
+        twin.has_canonical_format = True
+        return twin
     if is_sparse(table) and table.format in ("csr", "csc", "bsr"):
         # A twin, because the check may rebind arrays. It rules out wild reads.
         kind = csr_array if table.format == "csr" else type(table)

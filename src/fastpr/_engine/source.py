@@ -22,7 +22,10 @@ PART_KERNELS = 32  # the least that repay packing a block again, for a task of t
 EACH_TILES = 16  # in a strip, for each time that every kernel's sums are fetched
 MIRROR_TILES = 8  # in a strip, whose rows then fill whole vectors
 MIRROR_BLOCKS = 6  # across a symmetric matrix, since those on its diagonal are computed whole
-SPARSE_SPREAD = 64  # a block of sparse rows uses about as many columns as so many rows store
+COMMON_LANES = (
+    0.8  # of a vector, that a sparse column must fill to be multiplied as a dense one
+)
+SPARSE_SAMPLE = 256  # rows
 
 # Costs count multiply-adds on one lane, with other work converted to match.
 FORM_COST = 16
@@ -215,16 +218,19 @@ def measured_source(
         left, right = _drop_empty_columns(left, right)
     left_rows = native_rows(left)
     right_rows = left_rows if right is left else native_rows(right)
-    column_cost = MEASURE_COSTS.get(bank.measures[0], 1.0)
+    column_cost, recipe = MEASURE_COSTS.get(bank.measures[0], 1.0), core.Recipe(*bank)
     if sparse:
         exact = exact or Exact(row_arrays(left), row_arrays(right), bank.measures[0])
-        kind, floor = core.Sparse, SPARSE_FLOOR[left.dtype.itemsize]
+        slots, n_slots = _common_columns(left, core.VECTOR_LANES)
+        floor = SPARSE_FLOOR[left.dtype.itemsize]
+        native = core.Sparse(recipe, left_rows, right_rows, exact, floor, slots, n_slots)
         cost = column_cost = SPARSE_COST * left.nnz / left.shape[0]
-        depth = min(n_columns, 1 + SPARSE_SPREAD * right.nnz // right.shape[0])
+        depth = 1 + n_slots + 2 * right.nnz // right.shape[0]
     else:
-        kind, cost, depth = core.Dense, column_cost * n_columns, n_columns
+        native = core.Dense(recipe, left_rows, right_rows, exact, floor)
+        cost, depth = column_cost * n_columns, n_columns
     return Source(
-        native=kind(core.Recipe(*bank), left_rows, right_rows, exact, floor),
+        native=native,
         bank=bank,
         dtype=left.dtype,
         shape=(left.shape[0], right.shape[0]),
@@ -247,6 +253,19 @@ def coded_source(left: np.ndarray, right: np.ndarray, n_threads: int) -> Source:
     rows = native_rows(left), native_rows(right)
     native = source.core.Coded(source.core.Recipe(*source.bank), *rows, None, 0)
     return source._replace(native=native)
+
+
+def _common_columns(rows: Matrix, n_lanes: int) -> tuple[np.ndarray, int]:
+    """Numbers for the columns that fill enough of a vector, and -1 for the others.
+
+    They come from the left rows, so that a query's values do not depend on the other queries.
+    """
+    sample = rows.indices[: rows.indptr[min(rows.shape[0], SPARSE_SAMPLE)]]
+    least = COMMON_LANES / n_lanes * min(rows.shape[0], SPARSE_SAMPLE)
+    common = np.flatnonzero(np.bincount(sample) > least)
+    slots = np.full(rows.shape[1], -1, np.int32)
+    slots[common] = np.arange(len(common))
+    return slots, len(common)
 
 
 def _drop_empty_columns(left: Matrix, right: Matrix) -> tuple[Matrix, Matrix]:

@@ -93,8 +93,8 @@ cdef class Dense(Measured):
                 total = load(sums)
                 if measure == JACCARD:
                     sizes = splat(self.left.values[(work.left_rows[r] + 1) * depth - 1])
-                    sizes = sizes + load(panel_of(work, v, depth) + last_column) - total
-                    store(sums, (sizes - total) / vmax(sizes, splat(1)))
+                    sizes = sizes + load(panel_of(work, v, depth) + last_column)
+                    store(sums, jaccard(total, sizes))
                 else:
                     total = where_greater(splat(1) / low, total, total, splat(0))
                     total = where_greater(total, low, total, splat(0))
@@ -157,17 +157,35 @@ cdef void pack_vector(
     const real** rows, Py_ssize_t depth, real* panel, Py_ssize_t stride
 ) noexcept nogil:
     """Write column k of LANES rows as the vector at `panel + k * stride`."""
+    pack_rows(False, <const char**>rows, depth, panel, stride)
+
+
+cdef void pack_singles(
+    const float** rows, Py_ssize_t depth, real* panel, Py_ssize_t stride
+) noexcept nogil:
+    pack_rows(True, <const char**>rows, depth, panel, stride)
+
+
+cdef inline void pack_rows(
+    bint single, const char** rows, Py_ssize_t depth, real* panel, Py_ssize_t stride
+) noexcept nogil:
     cdef Py_ssize_t i, chunk, column
     cdef vec square[LANES]
     if depth < LANES:
         for column in range(depth):
             for i in range(LANES):
-                memcpy(panel + column * stride + i, rows[i] + column, sizeof(real))
+                if single:
+                    panel[column * stride + i] = (<const float*>rows[i])[column]
+                else:  # whose bits may be codes
+                    memcpy(panel + column * stride + i, <real*>rows[i] + column, sizeof(real))
         return
     for chunk in range((depth + LANES - 1) // LANES):
         column = min(chunk * LANES, depth - LANES)  # the last chunk overlaps
         for i in range(LANES):
-            square[i] = load(rows[i] + column)
+            if single:
+                square[i] = load_singles(<const float*>rows[i] + column)
+            else:
+                square[i] = load(<const real*>rows[i] + column)
         transpose(square)
         for i in range(LANES):
             store(panel + (column + i) * stride, square[i])
@@ -183,10 +201,14 @@ cdef inline real* panel_of(Work* work, Py_ssize_t v, Py_ssize_t n_columns) noexc
     return <real*>work.source_scratch + panel + v % TILE_VECTORS * LANES
 
 
+cdef inline const real* destination_of(Work* work, Py_ssize_t r, Py_ssize_t v) noexcept nogil:
+    return work.destination + (work.left_done + r) * work.destination_stride + v * LANES
+
+
 cdef inline void fetch_destination(Work* work, Py_ssize_t r, Py_ssize_t v) noexcept nogil:
     """Where a tile's values will go, so that storing them need not wait for memory."""
     cdef Py_ssize_t i, line, stride = work.destination_stride
-    cdef const real* first = work.destination + (work.left_done + r) * stride + v * LANES
+    cdef const real* first = destination_of(work, r, v)
     for i in range(TILE_ROWS):
         for line in range((PANEL * sizeof(real) + 63) // 64):
             prefetch(<const char*>(first + i * stride) + 64 * line)

@@ -82,6 +82,11 @@ cdef inline vec positive_power(vec base, double degree) noexcept nogil:
     return where_greater(base, splat(0), exp2_less(exponent, 0), splat(0))
 
 
+cdef inline vec jaccard(vec shared, vec both_sizes) noexcept nogil:
+    cdef vec either = both_sizes - shared
+    return (either - shared) / vmax(either, splat(1))
+
+
 cdef inline vec lane_by_lane(Form form, vec x, double degree) noexcept nogil:
     cdef real lanes[LANES]
     cdef int i

@@ -37,13 +37,17 @@ cdef inline void add_row(double* total, Rows rows, int64_t row, double coef) noe
 
 
 cdef inline double dot_row(const double* weights, Rows rows, int64_t row) noexcept nogil:
-    cdef double total = 0
-    cdef Py_ssize_t k
     if not rows.sparse:
         return dot_values(weights, &rows.values[row * rows.n_columns], rows.n_columns)
-    for k in range(rows.indptr[row], rows.indptr[row + 1]):
-        total += weights[rows.indices[k]] * rows.values[k]
-    return total
+    cdef double even = 0, odd = 0  # whose additions overlap
+    cdef Py_ssize_t k = rows.indptr[row], stop = rows.indptr[row + 1]
+    while k + 1 < stop:
+        even += weights[rows.indices[k]] * rows.values[k]
+        odd += weights[rows.indices[k + 1]] * rows.values[k + 1]
+        k += 2
+    if k < stop:
+        even += weights[rows.indices[k]] * rows.values[k]
+    return even + odd
 
 
 def dot(const double[::1] a, const real[::1] b):

@@ -14,22 +14,13 @@ cdef class Widened(Dense):
         super().__init__(recipe, left, left, None, 0)
         self.narrow = narrow
 
-    cdef size_t scratch_bytes(self, Py_ssize_t width) noexcept nogil:
-        cdef size_t copies = LANES * self.narrow.shape[1] * sizeof(real)
-        return Dense.scratch_bytes(self, width + PANEL) + copies
-
     cdef void pack(self, Work* work) noexcept nogil:
-        cdef Py_ssize_t v, i, k, depth = self.narrow.shape[1], stride = panel_stride(work.width)
-        cdef real* copies = <real*>work.source_scratch + (work.width + stride) * depth
-        cdef const real* rows[LANES]
-        cdef const float* row
+        cdef Py_ssize_t v, i, depth = self.narrow.shape[1]
+        cdef const float* rows[LANES]
         for v in range(work.padded_lanes // LANES):
             for i in range(LANES):
-                row = &self.narrow[work.right_rows[v * LANES + i], 0]
-                rows[i] = copies + i * depth
-                for k in range(depth):
-                    copies[i * depth + k] = row[k]
-            pack_vector(rows, depth, panel_of(work, v, depth), stride)
+                rows[i] = &self.narrow[work.right_rows[v * LANES + i], 0]
+            pack_singles(rows, depth, panel_of(work, v, depth), panel_stride(work.width))
 
 
 cdef class Streamed(Source):

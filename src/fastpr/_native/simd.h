@@ -56,6 +56,14 @@ typedef real narrow __attribute__((vector_size(WIDE_LANES * sizeof(real))));
 
 PRIMITIVE vec splat(real x) { return x - (vec){0}; }
 PRIMITIVE vec load(const real *p) { vec v; memcpy(&v, p, sizeof v); return v; }
+PRIMITIVE vec load_singles(const float *p) {
+    float v __attribute__((vector_size(LANES * 4))); memcpy(&v, p, sizeof v);
+#if REAL_BITS == 64 && VECTOR_BYTES > 16 /* GCC splits the generic form in two */
+    return X86(cvtps_pd)(v);
+#else
+    return __builtin_convertvector(v, vec);
+#endif
+}
 PRIMITIVE void store(real *p, vec v) { memcpy(p, &v, sizeof v); }
 /* Stops the compiler from keeping loaded values, when that would spill a tile's sums. */
 PRIMITIVE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }

@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
 
     vec splat(real)
     vec load(const real*)
+    vec load_singles(const float*)
     void store(real*, vec)
     void forget_loads()
     real first_lane(vec)

@@ -1,16 +1,21 @@
-"""Sparse least squares by LSQR, which starts at zero and so ends at the least norm."""
+"""Sparse least squares by conjugate gradients, which from zero reach the least norm."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, lsqr
 from sklearn.exceptions import ConvergenceWarning
 
+from fastpr._engine.groups import bands, whole
 from fastpr._engine.rows import Matrix
+from fastpr._solver.algebra import dot
+from fastpr._solver.linear import LinearSource
 
 MAX_DENSE = 2**26  # values that the direct route may turn a sparse problem into
 MAX_STEPS = 20_000
+BANDS = 8  # of rows; each has sums of its own, so their number must not follow the threads
+ROUNDING = 1e-14
 MAX_COSINE = 1e-10  # between the residual and any column, relative to the targets
 
 
@@ -23,6 +28,7 @@ class SparseProblem:
     offsets: np.ndarray
     norms: np.ndarray
     alpha: float
+    n_threads: int
 
     def solve(self, sides: np.ndarray) -> np.ndarray | None:
         """A row of coefficients for each side; None if the direct route would do better."""
@@ -52,26 +58,50 @@ class SparseProblem:
     def _iterate(
         self, side: np.ndarray, units: np.ndarray, limit: int
     ) -> tuple[np.ndarray, bool]:
-        (n_rows, width), columns, ridge = self.rows.shape, self.rows.T, np.sqrt(self.alpha)
+        (n_rows, width), ridge = self.rows.shape, np.sqrt(self.alpha)
+        passes, everyone = LinearSource(self.rows, self.n_threads), whole(n_rows)
+        n_bands = int(np.clip(self.rows.nnz // (16 * width), 1, BANDS))
+        parts = bands(n_rows, -(-n_rows // n_bands))
 
         def image(coef: np.ndarray) -> np.ndarray:
-            fitted = self.rows @ coef - self.roots * (self.offsets * coef).sum()
-            return np.concatenate([fitted, ridge * coef])
+            out = np.concatenate([self.roots * -dot(self.offsets, coef), ridge * coef])
+            passes.add_projection(out[:n_rows], coef[None], everyone)
+            return out
 
         def pull(u: np.ndarray) -> np.ndarray:
             top = u[:n_rows]
-            return columns @ top - self.offsets * (self.roots * top).sum() + ridge * u[n_rows:]
+            total = passes.weights(parts, top).sum(axis=0)
+            return total - self.offsets * dot(self.roots, top) + ridge * u[n_rows:]
 
-        operator = LinearOperator(
-            (n_rows + width, width),
-            lambda x: image(units * x),
-            lambda u: units * pull(u),
-            dtype=float,
-        )
         side = np.concatenate([side, np.zeros(width)])
-        coef = units * lsqr(operator, side, 0, 1e-14, 1e-14, 1e10, limit)[0]
-        # LSQR's own test is relative to the largest column, which can hide all the others.
-        allowed = MAX_COSINE * np.hypot(self.norms, ridge) * np.linalg.norm(side)
+        coef = units * _descend(
+            lambda x: image(units * x), lambda u: units * pull(u), side.copy(), limit
+        )
+        # The iteration's own test is relative to the largest column, which can hide the others.
+        allowed = MAX_COSINE * np.hypot(self.norms, ridge) * np.sqrt(dot(side, side))
         return coef, bool(
             np.all((np.abs(pull(side - image(coef))) <= allowed) | (self.norms == 0))
         )
+
+
+def _descend(image: Callable, pull: Callable, residual: np.ndarray, limit: int) -> np.ndarray:
+    """CGLS, with the stopping rules of LSQR. SciPy's would wake BLAS's threads at each step."""
+    direction = pull(residual)
+    x, slope, size = np.zeros(len(direction)), dot(direction, direction), 0.0
+    opening = dot(residual, residual)
+    for _ in range(limit):
+        change = image(direction)
+        curvature = dot(change, change)
+        if not (slope > 0 and curvature > 0):
+            break
+        x += slope / curvature * direction
+        residual -= slope / curvature * change
+        size += curvature / slope  # which grows towards the design's summed squares
+        gradient, left = pull(residual), dot(residual, residual)
+        last, slope = slope, dot(gradient, gradient)
+        if slope < ROUNDING**2 * size * left or left < ROUNDING**2 * (
+            opening + size * dot(x, x)
+        ):
+            break
+        direction = gradient + slope / last * direction
+    return x

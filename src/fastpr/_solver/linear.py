@@ -59,17 +59,21 @@ class LinearSource:
 
 
 def centred(matrix: Matrix, weights: np.ndarray) -> tuple[Matrix, np.ndarray]:
-    """In float64, without the offsets that would swamp its products, and those offsets.
-
-    Of a sparse matrix only the columns that are far from zero, and so nearly full, are moved.
-    """
+    """In float64, without the offsets that would swamp its products, and those offsets."""
     if not is_sparse(matrix):
         centre = np.einsum("i,ij->j", weights / weights.sum(), matrix)
         moved = deliver_bands(lambda rows: matrix[rows] - centre, np.empty(matrix.shape))
         return moved, centre  # in bands, to let Ctrl-C in
-    matrix = converted(matrix, FLOAT64, True)
-    means, variances = column_moments(matrix, weights)
-    centre = means * (means**2 > FAR * variances)
+    return thinly_centred(matrix, *column_moments(matrix, weights))
+
+
+def thinly_centred(
+    matrix: Matrix, means: np.ndarray, variances: np.ndarray
+) -> tuple[Matrix, np.ndarray]:
+    """The same for a sparse matrix, of which only the columns that are far from zero, and so
+    nearly full, are moved.
+    """
+    matrix, centre = converted(matrix, FLOAT64, True), means * (means**2 > FAR * variances)
     if centre.any():
         ones = to_csr(np.ones((matrix.shape[0], 1)), FLOAT64)
         matrix = to_csr(matrix - ones @ to_csr(centre[None], FLOAT64), FLOAT64)

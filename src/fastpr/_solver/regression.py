@@ -16,13 +16,12 @@ from fastpr._engine.rows import (
     FLOAT64,
     Matrix,
     check_rows,
-    converted,
     is_sparse,
     scale_rows,
 )
 from fastpr._engine.statistics import class_moments
 from fastpr._solver.iterative import SparseProblem
-from fastpr._solver.linear import centred
+from fastpr._solver.linear import thinly_centred
 from fastpr._solver.pseudoinverse import safe_cholesky, solve_by_svd
 
 NEAR_ORIGIN = 30  # a mean whose square is within so many variances needs no centred copy
@@ -55,7 +54,7 @@ class Root:
         )
 
     def solve(
-        self, alpha: float, null: np.ndarray | None = None
+        self, alpha: float, _n_threads: int, null: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """`null` is a known unit vector with `null @ matrix == 0`."""
         matrix, (n_rows, width) = self.matrix, self.matrix.shape
@@ -133,17 +132,11 @@ class Sample:
         step = max(least, BAND_VALUES // self.rows.shape[1])
         return [slice(start, start + step) for start in range(0, self.rows.shape[0], step)]
 
-    def _sparse_rows(self) -> tuple[Matrix, Any]:
-        """In float64 and without large offsets, and what was taken from them."""
-        if self.centre:
-            return centred(self.rows, self.weights)
-        return converted(self.rows, FLOAT64, True), 0
-
     def _gram(self, means: np.ndarray, scatter: np.ndarray, total: float) -> tuple:
         """The upper triangle of the centred products, and the sizes that were rounded."""
         rows, rest, gram = self.rows, means, np.zeros((len(means),) * 2, order="F")
         if is_sparse(rows):
-            rows, shift = self._sparse_rows()
+            rows, shift = thinly_centred(rows, means, scatter / total)
             gram, rest = (rows.T @ scale_rows(rows, self.weights)).toarray(), means - shift
         elif (
             rows.dtype == FLOAT64
@@ -182,27 +175,35 @@ class Sample:
             joined = _triangle(np.vstack([joined, block]), width)
         return Root(joined[:, :width], joined[:, width:], total, means, target_means)
 
-    def solve(self, alpha: float) -> tuple[np.ndarray, np.ndarray]:
-        _, pooled, means, target_means = self._measure(1)
+    def solve(self, alpha: float, n_threads: int) -> tuple[np.ndarray, np.ndarray]:
+        _, pooled, means, target_means = self._measure(n_threads)
         (n_rows, width), everything = self.rows.shape, slice(None)
         targets, total = self._targets(everything, target_means), float(pooled.totals[0])
         if is_sparse(self.rows):
             norms = np.sqrt(pooled.scatter[0] + total * (pooled.means[0] - means) ** 2)
-            coef = self._iterate(targets, means, norms, alpha)
+            coef = self._iterate(targets, means, norms, alpha, n_threads)
             if coef is not None:
                 return coef, target_means - np.einsum("cj,j->c", coef, means)
             if n_rows > width:
-                return self.root(1).solve(alpha)
+                return self.root(n_threads).solve(alpha, n_threads)
         root = Root(self._band(everything, means), targets, total, means, target_means)
-        return root.solve(alpha, np.sqrt(self.weights / total) if self.centre else None)
+        return root.solve(
+            alpha, n_threads, np.sqrt(self.weights / total) if self.centre else None
+        )
 
     def _iterate(
-        self, targets: np.ndarray, means: np.ndarray, norms: np.ndarray, alpha: float
+        self,
+        targets: np.ndarray,
+        means: np.ndarray,
+        norms: np.ndarray,
+        alpha: float,
+        n_threads: int,
     ) -> np.ndarray | None:
         """The coefficients, or None if the direct route must find them."""
-        (rows, shift), roots = self._sparse_rows(), np.sqrt(self.weights)
+        rows, shift = thinly_centred(self.rows, means, norms**2 / self.weights.sum())
+        roots = np.sqrt(self.weights)
         rows = rows if np.all(roots == 1) else scale_rows(rows, roots)
-        problem = SparseProblem(rows, roots, means - shift, norms, alpha)
+        problem = SparseProblem(rows, roots, means - shift, norms, alpha, n_threads)
         # Centred indicators sum to zero, and so do their coefficients.
         coef = problem.solve(targets.T[:-1] if self.centre else targets.T)
         return (

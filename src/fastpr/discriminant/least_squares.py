@@ -118,8 +118,9 @@ class LeastSquaresClassifier(ClassifierMixin, Estimator):
         if earlier is not None:
             self._check_width(design)
         chunk = regression.Sample(design, labels, weights, len(classes), self.fit_intercept)
-        summary = regression.summarise(earlier, chunk, thread_count(self.n_jobs))
-        coef, intercept = summary.solve(float(self.alpha))
+        n_threads = thread_count(self.n_jobs)
+        summary = regression.summarise(earlier, chunk, n_threads)
+        coef, intercept = summary.solve(float(self.alpha), n_threads)
         if len(classes) == 2:
             coef, intercept = coef[1:] - coef[:1], intercept[1:] - intercept[:1]
         self._summary, self.classes_ = vars(summary), classes
