@@ -39,7 +39,7 @@ def method(request, monkeypatch):
         return request.param if usable and applies.get(request.param) else "scan"
 
     monkeypatch.setattr(index, "choose_method", choose)
-    monkeypatch.setattr(direct, "MAX_WIDTH", 0)
+    monkeypatch.setattr(direct, "_plan", lambda *_: None)
     return request.param
 
 
@@ -48,5 +48,5 @@ def either_path(request):
     """Small tables would otherwise never reach the tiles."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param == "general path":
-            patch.setattr(direct, "MAX_WIDTH", 0)
+            patch.setattr(direct, "_plan", lambda *_: None)
         yield

@@ -26,7 +26,7 @@ CALLS = [
 
 def general(function, *arguments, **options):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(direct, "MAX_WIDTH", 0)
+        patch.setattr(direct, "_plan", lambda *_: None)
         return function(*arguments, **options)
 
 

@@ -85,8 +85,6 @@ def pairwise_kernels(
 
 @lru_cache(maxsize=32)
 def _direct(key: Any, width: int) -> tuple[Any, int]:
-    if key is None:
-        return None, 0
     name, params = unkeyed(key)
     kernel = _kernel(name, params, width)
     if kernel.measure == Measure.CHI_SQUARED:

@@ -5,7 +5,7 @@ Everything here gives None to leave a call to the general path, which also names
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,32 +32,49 @@ _RANKS_EXACTLY = (
 )
 
 
+class _Plan(NamedTuple):
+    native: Any
+    shape: tuple[int, int]
+    dtype: np.dtype  # of the result
+    carrier: np.dtype  # a type that holds both tables' values
+    task_rows: int
+    threaded: bool
+
+
+@lru_cache(maxsize=64)
+def _plan(
+    prepare: Callable, key: Any, shape: tuple, other_shape: tuple, *dtypes: np.dtype
+) -> _Plan | None:
+    if not (len(shape) == len(other_shape) == 2 and 0 < shape[1] == other_shape[1] <= MAX_WIDTH):
+        return None
+    (n_x, width), n_y = shape, other_shape[0]
+    if key is None or 0 in (n_x, n_y) or any(dtype.kind not in "biuf" for dtype in dtypes):
+        return None
+    native, depth = prepare(key, width)
+    row_cost = min(n_x, n_y) * (depth + PAIR_COST)
+    cost = row_cost * max(n_x, n_y)
+    if native is None or (cost > SMALL and row_cost > FEW_ROWS * (width + PAIR_COST)):
+        return None
+    dtype = np.promote_types(*map(float_type, dtypes))
+    carrier = float_type(np.result_type(FLOAT32, *dtypes))
+    return _Plan(native, (n_x, n_y), dtype, carrier, TASK_COST // row_cost, cost > THREADED)
+
+
 def direct_matrix(
-    X: Any, Y: Any, prepare: Callable, key: Any, n_jobs: Any, dtype: Any = None
+    X: Any, Y: Any, prepare: Callable, key: Any, n_jobs: Any, wide: bool = False
 ) -> np.ndarray | None:
-    """The values of `prepare(key, width)`, which gives a native Direct and a pair's cost."""
-    if not (type(X) is type(Y) is np.ndarray and X.ndim == Y.ndim == 2):
+    """The values of `prepare(key, width)`, which gives a native Direct and a pair's terms."""
+    if not (type(X) is type(Y) is np.ndarray):
         return None
-    (n_x, width), (n_y, other_width) = X.shape, Y.shape
-    n_few = n_x if n_x < n_y else n_y  # `min` would take a twentieth of a small call
-    if width != other_width or not (n_few and 0 < width <= MAX_WIDTH):
+    if (plan := _plan(prepare, key, X.shape, Y.shape, X.dtype, Y.dtype)) is None:
         return None
-    if n_few > FEW_ROWS and n_x * n_y * width > SMALL:
-        return None
-    direct, pair_cost = prepare(key, width)
-    cost = n_x * n_y * pair_cost
-    if direct is None or (cost > SMALL and n_few * pair_cost > FEW_ROWS * (width + PAIR_COST)):
-        return None
-    kind = X.dtype
-    plain = kind is Y.dtype and (kind is FLOAT64 or kind is FLOAT32)
-    if not (plain and X.flags.carray and Y.flags.carray):
-        if kind.kind not in "biuf" or Y.dtype.kind not in "biuf":
-            return None
-        kind = np.promote_types(float_type(kind), float_type(Y.dtype))
-        X, Y = to_dense(X, kind), to_dense(Y, kind)
-    out = np.empty((n_x, n_y), kind if dtype is None else dtype)
-    n_threads = 1 if cost < THREADED and n_jobs is None else thread_count(n_jobs)
-    return out if direct.fill(X, Y, out, TASK_COST // (n_few * pair_cost), n_threads) else None
+    native, shape, dtype, carrier, task_rows, threaded = plan
+    out = np.empty(shape, FLOAT64 if wide else dtype)
+    n_threads = thread_count(n_jobs) if threaded or n_jobs is not None else 1
+    filled = X.dtype is Y.dtype is carrier and native.fill(X, Y, out, task_rows, n_threads)
+    if not filled:  # perhaps only for their type or layout
+        filled = native.fill(to_dense(X, carrier), to_dense(Y, carrier), out, task_rows, n_threads)
+    return out if filled else None
 
 
 def direct_into(out: np.ndarray, left: Checked, right: Checked, *arguments: Any) -> bool:
@@ -71,7 +88,7 @@ def direct_into(out: np.ndarray, left: Checked, right: Checked, *arguments: Any)
 def direct_nearest(X: Any, queries: Any, k: Any, metric: Any, n_jobs: Any) -> tuple | None:
     if type(k) is not int or not 0 < k <= MAX_K:
         return None
-    matrix = direct_matrix(queries, X, _for_search, metric, n_jobs, FLOAT64)
+    matrix = direct_matrix(queries, X, _for_search, metric, n_jobs, True)
     if matrix is None or k > len(X):
         return None
     single, shape = X.dtype.type is queries.dtype.type is np.float32, (len(matrix), k)
@@ -110,13 +127,13 @@ def unkeyed(key: Any) -> tuple[str, dict[str, Any]]:
     }
 
 
-def direct_kernel(kernel: Kernel, width: int, **options: Any) -> tuple[Any, int]:
-    return core_for(FLOAT64).Direct(kernel, **options), width + PAIR_COST
+def direct_kernel(kernel: Kernel, depth: int, **options: Any) -> tuple[Any, int]:
+    return core_for(FLOAT64).Direct(kernel, **options), depth
 
 
 @lru_cache(maxsize=32)
 def for_distances(key: Any, width: int) -> tuple[Any, int]:
-    metric = key and find_metric(*unkeyed(key))
+    metric = find_metric(*unkeyed(key))
     if not metric or metric.measure in (Measure.DOT, Measure.HAVERSINE):
         return None, 0
     if isinstance(metric, Angular):
@@ -131,7 +148,7 @@ def for_distances(key: Any, width: int) -> tuple[Any, int]:
 
 @lru_cache(maxsize=32)
 def _for_search(key: Any, width: int) -> tuple[Any, int]:
-    metric = key and find_metric(*unkeyed(key))
+    metric = find_metric(*unkeyed(key))
     return (
         for_distances(key, width) if metric and metric.measure in _RANKS_EXACTLY else (None, 0)
     )

@@ -10,6 +10,7 @@ from fastpr._engine.runtime import core_for
 
 MAX_BANDS = 16  # each has sums of its own, so their number must not follow the threads
 BAND_VALUES = 2**19
+SPARSE_COST = 4  # of a stored value, in dense ones
 
 
 class Moments(NamedTuple):
@@ -48,7 +49,8 @@ def class_moments(
         if np.all((labels[members] == np.arange(n_classes)) & (weights[members] > 0)):
             break
     origins = (matrix[members].toarray() if sparse else matrix[members]).astype(np.float64)
-    n_bands = int(np.clip(matrix.size // max(BAND_VALUES, 8 * origins.size), 1, MAX_BANDS))
+    work = matrix.size * (SPARSE_COST if sparse else 1)
+    n_bands = min(max(work // max(BAND_VALUES, 8 * origins.size), 1), MAX_BANDS)
     # The padding keeps the bands' small sums on cache lines of their own.
     sums = written_zeros((n_bands, n_classes + 1 + 8 // width, 2 + sparse, width))
     band_totals = np.zeros((n_bands, n_classes + 16))

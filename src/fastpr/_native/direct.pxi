@@ -1,14 +1,20 @@
 # All values between two plain arrays in one call, for jobs too small or too thin to repay a
 # sweep's set-up and its tile of several rows. Terms are those of `Exact`, in its order.
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_STRIDES,
+    PyBuffer_IsContiguous,
+    PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from cpython.bytes cimport PyBytes_FromStringAndSize
 
 # Values, and sums, that lie within these factors of 1 have met no overflow or underflow.
 cdef double VALUE_RANGE = 1e100, SUM_RANGE = 1e280
 
 cdef struct Plain:
     # A C-ordered matrix of float32 if `single`, and else of float64.
-    void* values
+    void* values  # NULL if the array is laid out otherwise
     Py_ssize_t n_rows
     Py_ssize_t width
     bint single
@@ -26,8 +32,10 @@ cdef struct Pairs:
 cdef Plain plain(array) except *:
     """The caller must keep the array alive."""
     cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
     cdef Plain result = Plain(view.buf, view.shape[0], view.shape[1], view.itemsize == 4)
+    if <size_t>view.buf % view.itemsize or not PyBuffer_IsContiguous(&view, b"C"):
+        result.values = NULL
     PyBuffer_Release(&view)
     return result
 
@@ -97,25 +105,26 @@ cdef void flag_lanes(real* panel, Py_ssize_t depth) noexcept nogil:
 
 
 cdef inline void sum_columns(
-    Measure measure, double power, vec* totals, const real* row, real** panels,
+    Measure measure, double power, int n_vectors, vec* totals, const real* row, real** panels,
     Py_ssize_t depth,
 ) noexcept nogil:
     cdef Py_ssize_t k, v
-    cdef vec a, b
+    cdef vec a, b, square
     cdef vec poison[TILE_VECTORS]  # for the measures that would hide a NaN
-    for v in range(TILE_VECTORS):
+    for v in range(n_vectors):
         poison[v] = splat(0)
     for k in range(depth):
         a = splat(row[k * LANES])
-        for v in range(TILE_VECTORS):
+        for v in range(n_vectors):
             b = load(panels[v] + k * LANES)
-            if measure == SQUARED:  # which `step` would fuse
-                totals[v] = totals[v] + (a - b) * (a - b)
+            if measure == SQUARED:  # `step` would fuse this; the two forms use different pipes
+                square = (a - b) * (a - b)
+                totals[v] = vfma(square, splat(1), totals[v]) if v % 2 else totals[v] + square
             else:
                 totals[v] = step(measure, power, totals[v], a, b)
             if measure > ABSOLUTE:
                 poison[v] = vfma(a - b, splat(0), poison[v])
-    for v in range(TILE_VECTORS * (measure > ABSOLUTE)):
+    for v in range(n_vectors * (measure > ABSOLUTE)):
         totals[v] = totals[v] + poison[v]
 
 
@@ -157,8 +166,10 @@ cdef class Direct:
         self.unit, self.centred, self.power, self.whitener = unit, centred, power, whitener
 
     def fill(self, X, Y, out, Py_ssize_t task_rows, int n_threads):
-        """False if the rows hold unusual values. A task takes about `task_rows` of the many."""
+        """False for an unusual layout or value. A task takes about `task_rows` of the many."""
         cdef Plain left = plain(X), right = plain(Y)
+        if left.values == NULL or right.values == NULL:
+            return False
         task_rows = (task_rows // PANEL + 1) * PANEL
         cdef Pairs job = Pairs(
             <void*>self, left, right, plain(out), right.n_rows, 1, task_rows, NULL, False
@@ -169,7 +180,7 @@ cdef class Direct:
             return False
         cdef Py_ssize_t v, size = (left.width + 1) * LANES, n_vectors
         n_vectors = whole_vectors(job.few.n_rows) // LANES
-        room = bytearray(n_vectors * size * sizeof(real))
+        room = PyBytes_FromStringAndSize(NULL, n_vectors * size * sizeof(real))
         job.packed_few = <real*><char*>room
         for v in range(n_vectors):
             if not self.read(job.few, v * LANES, job.packed_few + v * size):
@@ -191,27 +202,27 @@ cdef class Direct:
             centre_lanes(panel, table.width)
         return not self.unit or normalise_lanes(panel, table.width)
 
-    cdef void sum_pairs(
-        self, vec* out, const real* row, real** panels, Py_ssize_t depth
+    cdef inline void sum_pairs(
+        self, int n_vectors, vec* out, const real* row, real** panels, Py_ssize_t depth
     ) noexcept nogil:
         cdef vec totals[TILE_VECTORS]
         cdef Py_ssize_t v
         for v in range(TILE_VECTORS):
             totals[v] = splat(0)
         if self.measure == SQUARED:
-            sum_columns(SQUARED, 0, totals, row, panels, depth)
+            sum_columns(SQUARED, 0, n_vectors, totals, row, panels, depth)
         elif self.measure == DOT or self.measure == JACCARD:
-            sum_columns(DOT, 0, totals, row, panels, depth)
+            sum_columns(DOT, 0, n_vectors, totals, row, panels, depth)
         elif self.measure == ABSOLUTE:
-            sum_columns(ABSOLUTE, 0, totals, row, panels, depth)
+            sum_columns(ABSOLUTE, 0, n_vectors, totals, row, panels, depth)
         elif self.measure == LARGEST:
-            sum_columns(LARGEST, 0, totals, row, panels, depth)
+            sum_columns(LARGEST, 0, n_vectors, totals, row, panels, depth)
         elif self.measure == UNEQUAL:
-            sum_columns(UNEQUAL, 0, totals, row, panels, depth)
+            sum_columns(UNEQUAL, 0, n_vectors, totals, row, panels, depth)
         elif self.measure == MAHALANOBIS:
             sum_whitened(self.whitener, totals, row, panels)
         else:
-            sum_columns(MINKOWSKI, self.power, totals, row, panels, depth)
+            sum_columns(MINKOWSKI, self.power, n_vectors, totals, row, panels, depth)
         for v in range(TILE_VECTORS):
             out[v] = totals[v]
 
@@ -240,7 +251,10 @@ cdef class Direct:
                 return False
         for i in range(job.few.n_rows):
             row = job.packed_few + i // LANES * size + i % LANES
-            self.sum_pairs(totals, row, panels, depth)
+            if n_vectors == 1:
+                self.sum_pairs(1, totals, row, panels, depth)
+            else:
+                self.sum_pairs(TILE_VECTORS, totals, row, panels, depth)
             for v in range(n_vectors):
                 # A sum shows when its values need a look, which takes as long as it does.
                 if is_extreme(totals[v]) and not (

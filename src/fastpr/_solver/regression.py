@@ -234,9 +234,8 @@ def summarise(earlier: Root | Sample | None, chunk: Sample, n_threads: int) -> R
     kept = chunk.weights.nonzero()[0]
     if len(kept) < n_rows:
         check_rows(chunk.rows)
-    return replace(
-        chunk, rows=chunk.rows[kept], labels=chunk.labels[kept], weights=chunk.weights[kept]
-    )
+    rows = chunk.rows[kept] if len(kept) < n_rows else chunk.rows.copy()
+    return replace(chunk, rows=rows, labels=chunk.labels[kept], weights=chunk.weights[kept])
 
 
 def restore(fields: dict[str, Any]) -> Root | Sample:
