@@ -277,8 +277,9 @@ for name, (usual, methods) in ESTIMATORS.items():
             for form in list(FORMS)[1:]:
                 add("", peers, estimator_race, name, method, sizes[-2], "float64", form)
 
-for name in ("SupportKernelMachine", "RelevanceKernelMachine"):
-    for shape in [(100, 2), (1000, 2), (300, 10)]:
+# On 1,000 rows the RKM's weights grow so large that the wrapper takes many minutes.
+for name, n_rows in [("SupportKernelMachine", 1000), ("RelevanceKernelMachine", 500)]:
+    for shape in [(100, 2), (n_rows, 2), (300, 10)]:
         add("fit", ["wrapper"], machine_race, name, *shape)
 
 

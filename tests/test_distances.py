@@ -288,8 +288,9 @@ def test_zero_over_zero_is_no_distance():
 def test_large_matrices_keep_their_digits_for_close_pairs(
     metric, width, dtype, pairs, monkeypatch
 ):
-    """At these sizes products or minima are summed, which cancel."""
+    """Products or minima are summed, which cancel."""
     monkeypatch.setattr(expansion, "PAIRS", pairs)
+    monkeypatch.setattr(expansion, "MIN_BYTES", 0)
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(601, width))
     rows[1:40:2] = rows[0:40:2] + np.geomspace(1e-4, 1, 20)[:, None] * rows[1:40:2]
@@ -310,9 +311,10 @@ def test_large_matrices_keep_their_digits_for_close_pairs(
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("width", [64, 71, 72, 73, 74, 96, 399, 400, 401, 803])
+@pytest.mark.parametrize("width", [25, 47, 48, 64, 71, 72, 73, 74, 96, 399, 400, 401, 803])
 def test_paired_columns_give_the_distances_at_any_width(width, dtype, monkeypatch):
     monkeypatch.setattr(expansion, "PAIRS", True)
+    monkeypatch.setattr(expansion, "MIN_BYTES", -np.inf)
     X, Y = np.random.default_rng(width).normal(size=(2, 261, width)).astype(dtype)
     assert expansion._cheaper_sum(X, Y, Measure.SQUARED) == Measure.PAIRED
     assert_allclose(pairwise_distances(X, Y), cdist(X, Y), rtol=RTOL[dtype] / 20)

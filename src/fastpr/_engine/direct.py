@@ -45,7 +45,9 @@ class _Plan(NamedTuple):
 def _plan(
     prepare: Callable, key: Any, shape: tuple, other_shape: tuple, *dtypes: np.dtype
 ) -> _Plan | None:
-    if not (len(shape) == len(other_shape) == 2 and 0 < shape[1] == other_shape[1] <= MAX_WIDTH):
+    if not (
+        len(shape) == len(other_shape) == 2 and 0 < shape[1] == other_shape[1] <= MAX_WIDTH
+    ):
         return None
     (n_x, width), n_y = shape, other_shape[0]
     if key is None or 0 in (n_x, n_y) or any(dtype.kind not in "biuf" for dtype in dtypes):
@@ -73,7 +75,9 @@ def direct_matrix(
     n_threads = thread_count(n_jobs) if threaded or n_jobs is not None else 1
     filled = X.dtype is Y.dtype is carrier and native.fill(X, Y, out, task_rows, n_threads)
     if not filled:  # perhaps only for their type or layout
-        filled = native.fill(to_dense(X, carrier), to_dense(Y, carrier), out, task_rows, n_threads)
+        filled = native.fill(
+            to_dense(X, carrier), to_dense(Y, carrier), out, task_rows, n_threads
+        )
     return out if filled else None
 
 

@@ -35,7 +35,9 @@ from fastpr._native.exact import Exact
 
 PAIRS = ADDS_APART and ISA.startswith("avx512")  # elsewhere, loading the rows takes too long
 ERROR = {4: 8e-5, 8: 5e-11}  # relative, by item size
-MIN_COLUMNS, MIN_ROWS = 64, 256  # below these, preparing costs more than it saves
+# Preparing is repaid by so many bytes in all pairs' rows, beyond those that pay for the review.
+MIN_BYTES, REVIEW_BYTES = 1.5e8, 192
+MIN_ROWS = 256
 PROBE_ROWS = 48
 MAX_CLOSE = 0.002  # the share of pairs that may be measured again
 
@@ -101,7 +103,8 @@ def _cheaper_sum(left: Matrix, right: Matrix, measure: Measure) -> Measure | Non
     }.get(measure)
     if not sums or is_sparse(left):
         return None
-    if left.shape[1] < MIN_COLUMNS or min(len(left), len(right)) < MIN_ROWS:
+    saved = len(left) * len(right) * (left.shape[1] * left.itemsize - REVIEW_BYTES)
+    if saved < MIN_BYTES or min(len(left), len(right)) < MIN_ROWS:
         return None
     a, b = sample_rows(left, PROBE_ROWS), sample_rows(right, 2 * PROBE_ROWS)[PROBE_ROWS:]
     apart = measured_source(a, b, Kernel(measure), 1).matrix()

@@ -201,7 +201,10 @@ def scale_columns(matrix: Matrix, factors: np.ndarray) -> Matrix:
 
 
 def take_columns(matrix: Matrix, columns: np.ndarray) -> Matrix:
+    """A copy. `columns` holds positions, none negative."""
     if not is_sparse(matrix):
+        if matrix.size > PASS_VALUES and len(columns) > 8 and np.all(np.diff(columns) == 1):
+            return np.array(matrix[:, columns[0] : columns[-1] + 1], order="C")
         return matrix.take(columns, axis=1)
     taken = matrix[:, columns]
     taken.sort_indices()

@@ -58,6 +58,7 @@ class Source(NamedTuple):
     least_vectors: int = 0  # in a block, for its tile to be at full speed
     least_tiles: int = 0  # in a strip
     column_cost: float = 1.0  # of each column that the bank lists
+    block: tuple | None = None  # rows whose Gram matrix is at hand, and `blocks` for them
     factor: None = None
 
     @property
@@ -169,7 +170,16 @@ class Source(NamedTuple):
         )
 
     def blocks(self, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-        """Each group's Gram matrix, flat and then a vector of zeros, and their offsets."""
+        """Each group's Gram matrix, flat and then a vector of zeros, and their offsets.
+
+        The values are read-only if they are the source's own.
+        """
+        if (
+            self.block
+            and len(groups.starts) == 1
+            and np.array_equal(groups.rows, self.block[0])
+        ):
+            return self.block[1]
         offsets = offsets_of(groups.sizes**2)
         out = np.empty(offsets[-1] + self.core.VECTOR_LANES, self.dtype)
         out[offsets[-1] :] = 0

@@ -7,6 +7,7 @@ import numpy as np
 from fastpr._engine.bank import Bank, Form, Kernel, Measure, single_bank
 from fastpr._engine.expansion import matrix_tiles
 from fastpr._engine.groups import Groups
+from fastpr._engine.rows import take_columns
 from fastpr._engine.runtime import core_for
 from fastpr._engine.source import Source
 
@@ -17,11 +18,13 @@ _PLAIN = single_bank(Kernel(Measure.DOT, Form.IDENTITY), 1)
 
 def tabulated(source: Any, rows: np.ndarray, n_rows: int) -> Source:
     """The source's values among some of its rows, stored in their order."""
-    values = source.blocks(Groups(rows, _FIRST, _FIRST + len(rows)))[0]
+    values, _ = block = source.blocks(Groups(rows, _FIRST, _FIRST + len(rows)))
+    values.flags.writeable = False
     positions = np.zeros(n_rows, np.int64)
     positions[rows] = np.arange(len(rows))
     starts = positions[:, None] * len(rows)
-    return table_source(values, starts, 0 * positions, positions, source.n_threads)
+    table = table_source(values, starts, 0 * positions, positions, source.n_threads)
+    return table._replace(block=(rows, block))
 
 
 def table_source(
@@ -77,7 +80,7 @@ def stored_measures(rows: np.ndarray, bank: Bank, n_threads: int) -> Source:
     stack = np.empty((n_modalities, len(rows), len(rows)))
     columns = np.split(bank.columns, bank.column_offsets[1:-1])
     for modality, own in enumerate(columns):
-        part, kernel = rows.take(own, axis=1), Kernel(bank.measures[modality])
+        part, kernel = take_columns(rows, own), Kernel(bank.measures[modality])
         kernels = slice(*bank.modalities.searchsorted([modality, modality + 1]))
         feet = shapes[kernels, 0]
         if np.all((bank.forms[kernels] == Form.RUNG) & (feet == feet[0])):

@@ -27,6 +27,7 @@ def curvature(
     part = duals.take(free)
     source = svm.known_source(point.weights, part) or family.source(point.weights)
     values, starts = source.blocks(part.groups)
+    values = np.require(values, requirements="W")
     jitter = 1e-13 * dot(point.weights, family.sizes)
     add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)
     sides = np.ones((len(kernels) + 1, len(free)))

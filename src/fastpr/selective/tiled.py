@@ -9,7 +9,7 @@ import numpy as np
 
 from fastpr._engine.bank import Bank, build_bank, named_kernel
 from fastpr._engine.groups import offsets_of, positions_in
-from fastpr._engine.rows import is_sparse
+from fastpr._engine.rows import is_sparse, take_columns
 from fastpr._engine.source import measured_source
 from fastpr._engine.statistics import column_moments, scale_gamma
 from fastpr._engine.tables import stored_measures
@@ -62,7 +62,7 @@ class TiledTerm:
             own = np.split(self.columns[bank.columns], bank.column_offsets[1:-1])
             return zip(self.names, own, strict=True)
 
-        values = read_numbers(table, distinct, groups).take(places, axis=1)
+        values = take_columns(read_numbers(table, distinct, groups), places)
         values -= self.centre
         values *= self.scales
         return values
@@ -134,7 +134,7 @@ class TiledKernels:
             self.columns[used],
             self.centre[used],
             self.scales[used],
-            self.values[support].take(used, axis=1),
+            take_columns(self.values[support], used),
             (
                 bank.measures[modalities],
                 offsets,
