@@ -268,3 +268,17 @@ def test_linear_scores_for_few_and_many_classes(width, n_classes, dtype):
     assert_allclose(model.decision_function(rows), expected, atol=1e-12)
     assert_array_equal(model.decision_function(rows[5:6]), model.decision_function(rows)[5:6])
     assert_array_equal(model.predict(rows), 2 * expected.argmax(axis=1))
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1e5, 1), (1e9, 1), (0, 1e90), (0, 1e-90)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_wide_sparse_rows_reach_the_least_norm(offset, scale, weighted, monkeypatch):
+    monkeypatch.setattr("fastpr._solver.iterative.MAX_DENSE", 0)
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(400, 1200)) * (rng.random((400, 1200)) < 0.02)
+    X[:, 0] = offset + rng.normal(size=400)
+    y, weights = rng.integers(0, 2, 400), rng.integers(1, 4, 400) if weighted else None
+    model = LeastSquaresClassifier().fit(sparse.csr_array(X * scale), y, weights)
+    X[:, 0] -= offset
+    expected = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (2 * y - 1)
+    assert_allclose(model.coef_[0] * scale, expected, atol=1e-9)

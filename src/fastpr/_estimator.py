@@ -64,7 +64,7 @@ class Estimator(BaseEstimator):
             and X.dtype.kind in "biuf"
             and "feature_names_in_" not in state
         ):
-            return self._replay.run((X,), prepare, X.dtype, *key)
+            return self._replay.run(X, prepare, X.dtype, *key)
         return None
 
     def _warm(self, name: str) -> None:

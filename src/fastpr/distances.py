@@ -53,16 +53,17 @@ def pairwise_distances(
     -------
     ndarray of shape (n_x, n_y)
         float32 if both inputs are, else float64. The relative error is below 1e-4 and 1e-10
-        respectively, however close the rows and however far from the origin.
+        respectively, however close the rows and however far from the origin. Only for angles
+        below 1e-5 is the error absolute.
     """
+    if metric in ("inner_product", "precomputed"):
+        raise ValueError(f"The metric {metric!r} is only for finding neighbours.")
     key, others = keyed(metric, params), X if Y is None else Y
     if (
         out is None
         and (found := direct_matrix(X, others, for_distances, key, n_jobs)) is not None
     ):
         return found
-    if metric in ("inner_product", "precomputed"):
-        raise ValueError(f"The metric {metric!r} is only for finding neighbours.")
     if metric in ("mahalanobis", "seuclidean") and not params and Y is not None and Y is not X:
         raise ValueError(f"With two tables, the metric {metric!r} needs its parameter VI or V.")
     measured, n_threads = find_metric(metric, params), thread_count(n_jobs)

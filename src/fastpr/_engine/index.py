@@ -78,7 +78,7 @@ class Index:
             search()
             return distances[0].astype(dtype), indices[0].copy()
 
-        return Job((comparison.right.proxy,), run)
+        return Job(comparison.right.proxy, run)
 
     def within(
         self, queries: Checked | None, radii: np.ndarray, n_threads: int

@@ -1,4 +1,4 @@
-"""The short path for small dense input, where setting up costs more than the arithmetic."""
+"""The short path for one dense row, where setting up costs more than the arithmetic."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -12,9 +12,9 @@ _LOW, _HIGH = FLOAT32_RANGE
 
 
 class Job(NamedTuple):
-    """Work that is set up for whatever the `inputs` will hold."""
+    """Work that is set up for whatever `row` will hold."""
 
-    inputs: tuple[np.ndarray, ...]
+    row: np.ndarray
     run: Callable[[], Any]
 
 
@@ -24,10 +24,10 @@ class Replay:
     def __init__(self) -> None:
         self._idle: list[tuple] = []
 
-    def run(self, tables: tuple, prepare: Callable[..., Job | None], *key: Any) -> Any:
+    def run(self, row: np.ndarray, prepare: Callable[..., Job | None], *key: Any) -> Any:
         """The result of the job `prepare(*key)`, which is made anew when `key` changes.
 
-        None sends the caller down the general path, as does any unusual value in the tables.
+        None sends the caller down the general path, as does any unusual value in the row.
         """
         try:
             entry = self._idle.pop()  # which is atomic, so no two threads share a job
@@ -35,16 +35,12 @@ class Replay:
             entry = (None,)
         if entry[0] != key:
             job = prepare(*key)
-            inputs = job.inputs if job else ()
-            slots = [(a, a.reshape(-1), core_for(a.dtype).magnitudes) for a in inputs]
-            entry = (key, list(enumerate(slots)), job)
-        _, slots, job = entry
-        for position, (array, values, magnitudes) in slots:
-            array[...] = tables[position]
-            smallest, largest = magnitudes(values)
-            if not (smallest >= _LOW and largest <= _HIGH):
-                job = None
-        result = job and job.run()
+            entry = (key, job, job and core_for(job.row.dtype).magnitudes)
+        (_, job, magnitudes), result = entry, None
+        if job:
+            job.row[...] = row
+            smallest, largest = magnitudes(job.row[0])
+            result = job.run() if smallest >= _LOW and largest <= _HIGH else None
         self._idle.append(entry)
         return result
 
@@ -59,4 +55,4 @@ def summing_job(row: np.ndarray, sums: np.ndarray, add: Callable, offsets: np.nd
         np.add(flat, offsets, flat)
         return sums.copy() if magnitudes(flat)[1] >= 0 else None
 
-    return Job((row,), run)
+    return Job(row, run)

@@ -58,7 +58,7 @@ class Source(NamedTuple):
     least_vectors: int = 0  # in a block, for its tile to be at full speed
     least_tiles: int = 0  # in a strip
     column_cost: float = 1.0  # of each column that the bank lists
-    block: tuple | None = None  # rows whose Gram matrix is at hand, and `blocks` for them
+    block: Any = None  # rows whose Gram matrix is at hand, and `blocks` for them
     factor: None = None
 
     @property
@@ -174,11 +174,8 @@ class Source(NamedTuple):
 
         The values are read-only if they are the source's own.
         """
-        if (
-            self.block
-            and len(groups.starts) == 1
-            and np.array_equal(groups.rows, self.block[0])
-        ):
+        one_group = len(groups.starts) == 1 and groups.rows is not None
+        if self.block and one_group and np.array_equal(groups.at(slice(None)), self.block[0]):
             return self.block[1]
         offsets = offsets_of(groups.sizes**2)
         out = np.empty(offsets[-1] + self.core.VECTOR_LANES, self.dtype)

@@ -37,8 +37,9 @@ class SparseProblem:
         if not only_way:  # so give up at about the cost of the direct route
             limit = min(limit, order**2 * width // (100 * (self.rows.nnz + width)))
         coef, doubtful = np.empty((len(sides), width)), False
+        unit = 1 / (np.hypot(self.norms.max(), np.sqrt(self.alpha)) or 1)  # against overflow
         for row, side in zip(coef, sides, strict=True):
-            row[:], solved = self._iterate(side, np.ones(width), limit + 200)
+            row[:], solved = self._iterate(side, np.full(width, unit), limit + 200)
             if solved:
                 continue
             if not only_way:
@@ -85,7 +86,7 @@ class SparseProblem:
 
 
 def _descend(image: Callable, pull: Callable, residual: np.ndarray, limit: int) -> np.ndarray:
-    """CGLS, with the stopping rules of LSQR. SciPy's would wake BLAS's threads at each step."""
+    """CGLS, down to rounding error. SciPy's LSQR would wake BLAS's threads at each step."""
     direction = pull(residual)
     x, slope, size = np.zeros(len(direction)), dot(direction, direction), 0.0
     opening = dot(residual, residual)

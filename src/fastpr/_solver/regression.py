@@ -203,7 +203,9 @@ class Sample:
         rows, shift = thinly_centred(self.rows, means, norms**2 / self.weights.sum())
         roots = np.sqrt(self.weights)
         rows = rows if np.all(roots == 1) else scale_rows(rows, roots)
-        problem = SparseProblem(rows, roots, means - shift, norms, alpha, n_threads)
+        # What rounding has left of a large mean would pass for a direction of the data.
+        rest = roots @ rows / self.weights.sum() if shift.any() else means
+        problem = SparseProblem(rows, roots, rest, norms, alpha, n_threads)
         # Centred indicators sum to zero, and so do their coefficients.
         coef = problem.solve(targets.T[:-1] if self.centre else targets.T)
         return (
