@@ -187,9 +187,17 @@ class _MachineCV(SelectiveMachine):
         # Small folds spend their time in Python, where threads would only take turns.
         large = len(search.y) ** 2 * len(problem.kernels.family.sizes) > THREADED_VALUES
         backend, n_jobs = get_active_backend(prefer="threads")
+        machines = [self._machine(**shared) for _ in splits]
         if getattr(backend, "uses_threads", False):
             n_jobs = min(problem.n_threads, len(splits)) if large else 1
-        tasks = (delayed(_fit_fold)(self._machine(**shared), search, tuple(s)) for s in splits)
+            for number, machine in enumerate(machines):
+                # The pool's helpers get only the cores that the folds of this round leave.
+                n_running = min(n_jobs, len(splits) - number // n_jobs * n_jobs)
+                machine.n_jobs = problem.n_threads - n_running + 1
+        tasks = (
+            delayed(_fit_fold)(machine, search, tuple(split))
+            for machine, split in zip(machines, splits, strict=True)
+        )
         folds = []
         try:
             with progress(type(self).__name__, self.verbose) as report:
