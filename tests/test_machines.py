@@ -21,7 +21,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.svm import SVC
 from strategies import dtypes, generators, layouts, sizes
 
-from fastpr import Modality
+from fastpr import Modality, selectivity_path
 from fastpr import RelevanceKernelMachine as RKM
 from fastpr import SupportKernelMachine as SKM
 
@@ -324,6 +324,15 @@ def test_rkm_converges_where_its_local_model_would_cycle():
         rows[:, :10] += 0.5 * labels[:, None]
         modalities = {j: slice(j, j + 10) for j in range(0, 100, 10)}
         assert RKM(modalities, mu=mu, C=0.3 * mu).fit(rows, labels).n_iter_ < 100
+
+
+def test_warm_newton_steps_do_not_cycle():
+    """Near the empty model, a far worse point can have a smaller gap."""
+    X, y = load_breast_cancer(return_X_y=True)
+    widths = list(2.0 ** np.arange(-3, 3) / 3)
+    modalities = {j: Modality([j, j + 10, j + 20], gamma=widths) for j in range(10)}
+    path = selectivity_path(SKM(modalities), X[114:], y[114:], np.geomspace(0.3, 60, 20)[-4:])
+    assert max(model.n_iter_ for model in path) < 30
 
 
 def test_duals_that_belong_just_off_their_bounds():

@@ -10,18 +10,28 @@ from fastpr._solver.weighted import Point, WeightedSvm
 
 MAX_FREE = 2000  # of a problem; a sample of them gives nearly the same curvature
 MAX_VALUES = 2**23  # in the matrices that give the curvature
+MAX_LOOSE = 16  # variables of the mean problem that count although they are on a bound
 
 
 def curvature(
-    svm: WeightedSvm, family: Family, point: Point, kernels: np.ndarray
+    svm: WeightedSvm, family: Family, point: Point, kernels: np.ndarray, barrier: float = 0.0
 ) -> np.ndarray:
     """W such that W @ W.T is the value's Hessian in the weights of some kernels.
 
     With the other variables held on their bounds, the free ones move by -Z @ G.T @ dr,
     where G holds the products, and Z inverts the kernel under the sum constraint.
+
+    The Hessian jumps whenever a variable leaves its bound. A logarithmic `barrier` blurs those
+    jumps: a variable that is only loosely held then counts as free, but stiff.
     """
     duals = svm.duals
-    free = _free_sample(duals, len(kernels))
+    movable, stiffness = duals.free, np.zeros(len(duals.rows))
+    if barrier > 0:
+        holds = np.abs(duals.gradient - duals.spread(point.intercepts))
+        stiffness = np.where(movable, 0, np.minimum(holds / np.sqrt(barrier), 1e50) ** 2)
+        count = min(np.count_nonzero(movable) + MAX_LOOSE * duals.n_problems, len(holds) - 1)
+        movable |= stiffness < np.partition(stiffness, count)[count]
+    free = _sample(movable.nonzero()[0], duals, len(kernels))
     if len(free) == 0:
         return np.zeros((len(kernels), 0))
     part = duals.take(free)
@@ -29,7 +39,7 @@ def curvature(
     values, starts = source.blocks(part.groups)
     values = np.require(values, requirements="W")
     jitter = 1e-13 * dot(point.weights, family.sizes)
-    add_to_diagonals(values, starts, part.offsets, part.ridge + jitter)
+    add_to_diagonals(values, starts, part.offsets, stiffness[free] + part.ridge + jitter)
     sides = np.ones((len(kernels) + 1, len(free)))
     sides[:-1] = family.products(duals, kernels, free)
     Factors(values, starts, part.offsets, svm.n_threads).whiten(sides)
@@ -40,8 +50,7 @@ def curvature(
     return (sides[:-1] - shares * sides[-1]) * duals.n_problems**-0.5
 
 
-def _free_sample(duals: Duals, n_kernels: int) -> np.ndarray:
-    free = duals.free.nonzero()[0]
+def _sample(free: np.ndarray, duals: Duals, n_kernels: int) -> np.ndarray:
     if len(free) <= MAX_FREE and len(free) * (len(free) + n_kernels) <= MAX_VALUES:
         return free
     offsets = free.searchsorted(duals.offsets)

@@ -15,6 +15,8 @@ SMOOTHING = 0.03
 SMO_SHARE = 0.01
 DAMPING = 0.3
 STEP_ACCURACY = 1e-3
+BARRIER = 0.005  # for the curvature, as a share of the gain that the last step promised
+FIRST_PROMISE = 0.01  # as a share of the cost
 ANCHOR_EFFECT = 10  # on the cost, in multiples of the ridge's last term
 
 
@@ -28,7 +30,7 @@ class Newton:
     def __init__(self, svm: WeightedSvm, mu: float, tol: float):
         self.svm, self.mu, self.tol = svm, mu, tol
         self.damping, self.smoothing, self.smo_tol = DAMPING, SMOOTHING, SMO_SHARE
-        self.n_solves = 0
+        self.n_solves, self.promised = 0, np.inf
 
     def start_from(self, gap: float, damping: float = DAMPING) -> None:
         """Suit the accuracy to a point that another method has found."""
@@ -67,22 +69,27 @@ class Newton:
         if len(moving) > MAX_MOVING:
             moving = np.sort(moving[np.argsort(-urge[moving], kind="stable")[:MAX_MOVING]])
         n_threads, r, slope = self.svm.n_threads, weights[moving], slope[moving]
-        hessian = gram(curvature(self.svm, family, point, moving), n_threads)
+        cost = self._cost(point)
+        barrier = BARRIER * min(self.promised, FIRST_PROMISE * cost)
+        hessian = gram(curvature(self.svm, family, point, moving, barrier), n_threads)
         # No curvature exceeds norms / r, so this puts the damping in the right units.
         metric = np.maximum(point.norms[moving], self.mu**2) / (r + typical)
         for _ in range(MAX_TRIALS):
             damped = hessian + np.diag(self.damping * metric + 1e-12 * hessian.diagonal())
             change = minimise_on_box(damped, slope, -r, 1 - r, STEP_ACCURACY)
-            promised = -dot(change, slope + times(hessian, change) / 2)
+            promised = self.promised = -dot(change, slope + times(hessian, change) / 2)
             moved = weights.copy()
             moved[moving] = np.where(change == 1 - r, 1, np.clip(r + change, 0, 1))
             trial = self.solve(family, moved)
-            gained = self._cost(point) - self._cost(trial)
+            gained = cost - self._cost(trial)
             if gained > 0.6 * promised:
                 self.damping = max(self.damping / 4, 1e-12)
             elif gained < 0.2 * promised:
                 self.damping = max(self.damping * 4, 1e-3 * (gained <= 0))
-            if gained > 0 or weight_gap(trial, self.mu) < weight_gap(point, self.mu) / 2:
+            # Unless errors blur the cost, going by the gap would let the steps cycle.
+            blurred = -gained < abs(point.gap) + abs(trial.gap) + ANCHOR_EFFECT * pull
+            closer = weight_gap(trial, self.mu) < weight_gap(point, self.mu) / 2
+            if gained > 0 or (blurred and closer):
                 return trial
             self.damping *= 2
             if promised < ANCHOR_EFFECT * pull:  # moving the anchor hides any gain
