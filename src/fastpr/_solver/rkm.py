@@ -42,21 +42,21 @@ def _leap(
     point: Point, plain: np.ndarray, bends: np.ndarray, mu: float, radius: float, tol: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Alternate on the model. Gives the weights reached, and the next update."""
-    start = point.weights
-    norms = np.maximum(point.norms, 1e-300)
+    start, norms = point.weights, np.maximum(point.norms, 1e-300)
     roots = np.sqrt(norms)
-    weights, ahead, stride = start, plain, 0 * start
+    weights, ahead, reached, last_stride = start, plain, 0 * start, 0 * start
     for step in range(MAX_MODEL_STEPS):
         shift = np.log(ahead / start)
-        if step and (np.abs(shift).max() > radius or _distance(ahead, weights) < tol / 20):
+        stride = shift - reached
+        if step and (np.abs(shift).max() > radius or np.abs(stride).max() < tol / 20):
             break
         # Alternation does not turn back, so a model that does has been stretched too far.
-        if step and dot(np.log(ahead / weights), stride) < 0:
+        if dot(stride, last_stride) < 0:
             break
-        stride = np.log(ahead / weights)
         # With a hard margin the norms are homogeneous in r, so logarithms make the best line.
         fall = times(bends, times(bends, start * shift, True)) / norms
         weights, ahead = ahead, _updated(ahead * roots * np.exp(-fall.clip(-3, 3)), mu)
+        reached, last_stride = shift, stride
     return weights, ahead
 
 
