@@ -93,3 +93,21 @@ def test_rkm_path_selects_on_wide_data():
         fastpr.selectivity_path(fastpr.RelevanceKernelMachine(), rows, labels, 4)
     path = fastpr.selectivity_path(fastpr.RelevanceKernelMachine(C=1e5), rows, labels, 8)
     assert max(model.feature_importances_[:4].sum() for model in path) > 0.2
+
+
+@pytest.mark.parametrize(("_", "search"), MACHINES)
+def test_rows_without_weight_shape_no_fold(_, search):
+    weights = 1.0 * (np.arange(178) % 60 >= 25)
+    model = search(MODALITIES, mus=[0.5, 3], Cs=[1])
+    expected = model.fit(X[weights > 0], y[weights > 0]).cv_results_
+    found = model.fit(X, y, weights).cv_results_
+    assert_allclose(found["mean_test_score"], expected["mean_test_score"])
+    with pytest.raises(ValueError, match="test fold"):
+        model.set_params(cv=[(np.arange(20, 178), np.arange(20))]).fit(X, y, weights)
+
+
+def test_an_error_that_only_a_fold_has_says_so():
+    rare = np.where(np.arange(178)[:, None] < 2, X, np.nan)
+    modalities = {"full": slice(0, 6), "rare": fastpr.Modality([37, 38], allow_missing=True)}
+    with pytest.raises(ValueError, match=r"training fold.*'rare'"):
+        fastpr.SupportKernelMachineCV(modalities, mus=[1]).fit(np.hstack([X, rare]), y)

@@ -335,6 +335,25 @@ def test_warm_newton_steps_do_not_cycle():
     assert max(model.n_iter_ for model in path) < 30
 
 
+@pytest.mark.parametrize("seed", [8, 34, 53])
+def test_large_mu_and_cost_give_the_same_linear_programme(seed):
+    rng = np.random.default_rng(seed)
+    X = np.exp(2 * rng.normal(size=(200, 30))) * (rng.random((200, 30)) < 0.2)
+    y = X[:, :8].sum(axis=1) * rng.random(200) > 1
+    large, small = SKM(mu=3e6, C=1e6).fit(X, y), SKM(mu=300, C=100).fit(X, y)
+    assert large.objective_ == pytest.approx(1e4 * small.objective_, rel=2e-4)
+    alpha = np.zeros(200)
+    alpha[large.support_] = large.dual_coef_[0]
+    excess = np.maximum((alpha @ standardised(X)) ** 2 - 3e6**2, 0).sum() / 2
+    assert np.abs(alpha).sum() - excess >= large.objective_ * (1 - 2e-4)
+
+
+def test_max_modalities_looks_past_a_jump():
+    rng, y = np.random.default_rng(21), np.arange(60) < 20
+    X = rng.normal(size=(60, 40)) + rng.normal(size=(60, 1)) + 0.5 * y[:, None]
+    assert SKM(max_modalities=6).fit(X, y).get_support().sum() == 6
+
+
 def test_duals_that_belong_just_off_their_bounds():
     """Three of a word's four rows at C would give it a norm a hair above mu."""
     rng = np.random.default_rng(0)

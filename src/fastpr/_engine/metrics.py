@@ -155,7 +155,9 @@ def _matrix_root(matrix: Any, exponent: float, name: str) -> np.ndarray:
     units = np.sqrt(np.where(matrix.diagonal() > 0, matrix.diagonal(), 1))
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2 / np.outer(units, units))
     if values[0] <= (1e-13 if exponent < 0 else -1e-7):
-        raise ValueError(f"{name} is not positive definite.")
+        raise ValueError(
+            f"{name} is not positive definite, as happens with constant or collinear columns."
+        )
     root = np.maximum(values, 0)[:, None] ** exponent * vectors.T * units ** (2 * exponent)
     return np.ascontiguousarray(root)
 

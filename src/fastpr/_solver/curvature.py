@@ -29,7 +29,7 @@ def curvature(
     if barrier > 0:
         holds = np.abs(duals.gradient - duals.spread(point.intercepts))
         stiffness = np.where(movable, 0, np.minimum(holds / np.sqrt(barrier), 1e50) ** 2)
-        count = min(np.count_nonzero(movable) + MAX_LOOSE * duals.n_problems, len(holds) - 1)
+        count = min(int(movable.sum()) + MAX_LOOSE * duals.n_problems, len(holds) - 1)
         movable |= stiffness < np.partition(stiffness, count)[count]
     free = _sample(movable.nonzero()[0], duals, len(kernels))
     if len(free) == 0:

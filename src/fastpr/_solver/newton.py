@@ -13,7 +13,7 @@ MAX_TRIALS = 12
 # The smoothing and the SMO tolerance are these shares of the relative gap.
 SMOOTHING = 0.03
 SMO_SHARE = 0.01
-DAMPING = 0.3
+DAMPING, MAX_DAMPING = 0.3, 1e8
 STEP_ACCURACY = 1e-3
 BARRIER = 0.005  # for the curvature, as a share of the gain that the last step promised
 FIRST_PROMISE = 0.01  # as a share of the cost
@@ -85,7 +85,7 @@ class Newton:
             if gained > 0.6 * promised:
                 self.damping = max(self.damping / 4, 1e-12)
             elif gained < 0.2 * promised:
-                self.damping = max(self.damping * 4, 1e-3 * (gained <= 0))
+                self.damping = min(max(self.damping * 4, 1e-3 * (gained <= 0)), MAX_DAMPING)
             # Unless errors blur the cost, going by the gap would let the steps cycle.
             blurred = -gained < abs(point.gap) + abs(trial.gap) + ANCHOR_EFFECT * pull
             closer = weight_gap(trial, self.mu) < weight_gap(point, self.mu) / 2

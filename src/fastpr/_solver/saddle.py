@@ -179,19 +179,11 @@ def saddle_points(
         duals.alpha[:] = x[:size]
         return x[size:]
 
-    def shrunk(weights: np.ndarray) -> np.ndarray:
-        """The same model from a smaller alpha, so that rounding lifts no norm above mu^2."""
-        excess = family.norms(duals)[weights < 1].max(initial=mu**2) / mu**2
-        duals.alpha[:] /= np.sqrt(excess)
-        return np.minimum(weights * np.sqrt(excess), 1)
-
-    point, n_tries = None, 0
+    point = None
     for point in interior_path(model, x, lower, upper, units):
         slack = dot(point.gaps, point.forces) / dot(signs, point.x[:size])
         if slack < max(tol / 30, 1e-8) and point.unmet < 0.1:
-            n_tries += 1
             yield snapped(point)
-            if n_tries > 1:  # some duals may belong just off their bounds
-                yield shrunk(snapped(point, CAUTION))
+            yield snapped(point, CAUTION)  # some duals may belong just off their bounds
     if point is not None:
         yield snapped(point)

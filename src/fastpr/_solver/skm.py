@@ -38,6 +38,16 @@ def bound(total: float, norms: np.ndarray, mu: float) -> float:
     return total - float(np.maximum(norms - mu**2, 0).sum()) / 2
 
 
+def shrinkage(total: float, weights: np.ndarray, norms: np.ndarray, mu: float) -> float:
+    """What to divide alpha by, and to multiply the weights by, for a better bound on one model.
+
+    With a large mu, a norm that is a hair above mu^2 costs far more than removing that hair.
+    """
+    factor = max(float(np.sqrt(max(norms.max(), 0))) / mu, 1.0)
+    fits = factor * float(weights.max()) <= 1
+    return factor if fits and total / factor > bound(total, norms, mu) else 1.0
+
+
 def empty_model(duals: Duals) -> tuple[np.ndarray, np.ndarray]:
     """An alpha that is optimal when no kernel has weight, and the intercepts."""
     positive, negative = duals.totals(duals.upper), -duals.totals(duals.lower)
@@ -151,7 +161,8 @@ class SupportPath:
 
     def gap(self, point: Point, norms: np.ndarray) -> float:
         best = min(objective(point, self.mu), self.empty_loss)
-        return max(0.0, 1 - bound(point.total, norms, self.mu) / best)
+        factor = shrinkage(point.total, point.weights, norms, self.mu)
+        return max(0.0, 1 - bound(point.total / factor, norms / factor**2, self.mu) / best)
 
     def widen(self, point: Point) -> tuple[np.ndarray, np.ndarray]:
         """The weights and norms of all kernels."""
@@ -167,9 +178,11 @@ class SupportPath:
 
     def selection(self, point: Point, weights: np.ndarray, norms: np.ndarray) -> Selection:
         value, gap = objective(point, self.mu), self.gap(point, norms)
+        factor = shrinkage(point.total, weights, norms, self.mu)
+        weights, norms = weights * factor, norms / factor**2
         if self.empty_loss <= value:
-            return self.empty(norms, point.total)
-        return Selection(weights, norms, point.intercepts, value, gap, 0, gap)
+            return self.empty(norms, point.total / factor)._replace(shrinkage=factor)
+        return Selection(weights, norms, point.intercepts, value, gap, 0, gap, factor)
 
     def run(self, point: Point, report: Callable[[float], None] | None) -> Selection:
         max_iter = self.max_iter
@@ -177,7 +190,8 @@ class SupportPath:
         for n_iter in range(1, max_iter + 1):
             gap, last = self.gap(point, point.norms), n_iter in (max_iter, deadline)
             if gap <= max(level, self.tol) or self.tried_interior or last:
-                found = self.selection(point, *self.widen(point))
+                weights, norms = self.widen(point)
+                found = self.selection(point, weights, norms)
                 if (
                     best is None
                     or found.gap < 0.9 * best.gap
@@ -189,11 +203,11 @@ class SupportPath:
                 if found.gap <= self.tol or n_iter in (max_iter, deadline):
                     break
                 if found.gap > gap + self.tol / 10:
-                    weights = np.zeros(len(found.norms))
-                    weights[self.kernels] = point.weights
-                    weights = self.focus(weights, found.norms)
-                    point = point._replace(weights=weights, norms=found.norms[self.kernels])
-                level = RECHECK * found.gap * np.sqrt(len(self.kernels) / self.n_usable)
+                    weights = self.focus(weights, norms)
+                    point = point._replace(weights=weights, norms=norms[self.kernels])
+                # Shrinking hides how many kernels are wanted, so the plain bound sets the pace.
+                plain_gap = 1 - bound(point.total, norms, self.mu) / found.objective
+                level = RECHECK * plain_gap * np.sqrt(len(self.kernels) / self.n_usable)
             if report and best:
                 report(np.log(min(best.gap, 1)) / np.log(min(self.tol, 0.5)))
             value = min(objective(point, self.mu), self.empty_loss)

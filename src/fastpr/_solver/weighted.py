@@ -71,6 +71,7 @@ class Selection(NamedTuple):
     gap: float
     n_iter: int
     shortfall: float  # what `tol` is compared with
+    shrinkage: float = 1.0  # by which the duals' alpha is yet to be divided
 
     @property
     def lengths(self) -> np.ndarray:

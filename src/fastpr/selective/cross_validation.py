@@ -30,7 +30,8 @@ CV_PARAMETERS = """
     cv : int, splitter or iterable, default=5
         As in `GridSearchCV`.
     scoring : str or callable, optional
-        As in `GridSearchCV`; by default accuracy.
+        As in `GridSearchCV`; by default accuracy. It must take `sample_weight` if `fit` gets
+        one.
     one_se : bool, default=False
         Whether to take the most selective model within one standard error of the best.
     ...
@@ -66,6 +67,20 @@ class _Search(NamedTuple):
             raise InterruptedError
 
 
+def _splits(cv: Any, X: Any, y: np.ndarray, weights: np.ndarray | None, groups: Any) -> list:
+    """Rows with no weight are absent, so they shape no folds but those that the user gives."""
+    splitter = check_cv(cv, y, classifier=True)
+    if weights is None:
+        return list(splitter.split(X, y, groups))
+    if cv is None or isinstance(cv, Integral):
+        rows = weights.nonzero()[0]
+        return [(rows[train], rows[test]) for train, test in splitter.split(rows, y[rows])]
+    splits = list(splitter.split(X, y, groups))
+    if not all(weights[test].any() for _, test in splits):
+        raise ValueError("A test fold of cv has only rows whose sample_weight is 0.")
+    return splits
+
+
 def _fit_fold(machine: Any, search: _Search, split: tuple) -> tuple[np.ndarray, list, list]:
     """By candidate: the score, and the modalities kept. Also a fit that fell short, if any."""
     (X, y, weights, mus, Cs, scorer, _), (train, test) = search, split
@@ -73,7 +88,10 @@ def _fit_fold(machine: Any, search: _Search, split: tuple) -> tuple[np.ndarray, 
     extra = {} if weights is None else {"sample_weight": weights[test]}
     own_weights = None if weights is None else weights[train]
     X_train, y_train = _safe_split(machine, X, y, train)
-    problem = Problem(machine, X_train, y_train, own_weights)
+    try:
+        problem = Problem(machine, X_train, y_train, own_weights)
+    except ValueError as error:  # all rows together have passed the same checks
+        raise ValueError(f"In a training fold of the cross-validation: {error}") from error
     scores, short = np.empty(len(mus)), []
     kept: list = [None] * len(mus)
     for position, model, solution in walk(problem, mus, Cs, search.stop_if_ended):
@@ -148,7 +166,8 @@ class _MachineCV(SelectiveMachine):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
-            Used both in fitting and in scoring.
+            Used both in fitting and in scoring. If `cv` is a count, the folds are made of the
+            rows whose weight is not 0.
         groups : array-like of shape (n_samples,), optional
             For a splitter that needs them.
 
@@ -161,7 +180,7 @@ class _MachineCV(SelectiveMachine):
         mus, Cs, series = self._grid(problem)
         X, y = indexable(X, check_target(self, y, len(problem.targets.labels)))
         weights = None if sample_weight is None else check_weights(sample_weight, len(y))
-        splits = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+        splits = _splits(self.cv, X, y, weights, groups)
         scorer = None if self.scoring is None else check_scoring(self, self.scoring)
         search = _Search(X, y, weights, mus, Cs, scorer, [])
         scores, kept, short = zip(*self._run_folds(search, splits, problem), strict=True)

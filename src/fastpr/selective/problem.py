@@ -18,6 +18,7 @@ from fastpr.selective.table import Table
 
 SEARCH_STEP = 2.0  # by which mu falls while looking for a model that keeps enough
 SEARCH_FITS = 60
+RETURN_SHARES = 0.98 ** np.arange(1, 16)  # of the mu at which too many are first kept
 
 
 class Solution(NamedTuple):
@@ -71,7 +72,8 @@ class Problem:
             path = self._paths.get(C) or RelevancePath(family, svm, model.tol, model.max_iter)
             self._paths = {C: path} if warm else {}
             selection = path.solve(mu, report, last=not warm)
-        return Solution(mu, C, replace(svm.duals, alpha=svm.duals.alpha.copy()), selection)
+        duals = replace(svm.duals, alpha=svm.duals.alpha / selection.shrinkage)
+        return Solution(mu, C, duals, selection)
 
     def by_modality(self, values: np.ndarray) -> np.ndarray:
         """Sums of one value for each of the solver's kernels."""
@@ -114,4 +116,10 @@ class Problem:
             else:
                 high = last.mu
                 best = last if self.n_kept(last) >= self.n_kept(best) else best
+        # The count is not monotone: after it has jumped past the limit, it may come back.
+        for mu in low * RETURN_SHARES if low else ():
+            if self.n_kept(best) == limit or self.n_kept(last) > 2 * limit + 2:
+                break
+            last = self.solve(float(mu), C, warm=True)
+            best = last if self.n_kept(best) < self.n_kept(last) <= limit else best
         return best
