@@ -13,7 +13,7 @@ BUILD := $(INSTALL) --no-build-isolation
 SOURCES := meson.build meson.options $(shell find src -type f -not -name '*.pyc')
 SANITIZED := $(abspath $(VENV))/sanitized
 
-.PHONY: demo test test-paths lint bench sweep scale accuracy sanitize docs clean
+.PHONY: demo test test-paths lint bench sweep scale threads accuracy sanitize docs clean
 
 demo: $(VENV)/installed
 	$(PY) examples/demo.py
@@ -39,7 +39,7 @@ bench: $(VENV)/installed $(VENV)/group-bench
 sweep: $(VENV)/installed $(VENV)/group-bench
 	$(PY) -m pytest bench/bench_sweep.py --seconds 0.05 --benchmark-columns min $(ARGS)
 
-scale accuracy: $(VENV)/installed $(VENV)/group-bench
+scale threads accuracy: $(VENV)/installed $(VENV)/group-bench
 	PYTHONPATH=tests $(PY) bench/$@.py $(ARGS)
 
 # Needs GCC on Linux. Tests that measure time or memory, or start processes, are left out.
