@@ -76,4 +76,5 @@ def views(name):
     """The columns of each view of a multi-view set."""
     data = archive(name)
     stops = np.cumsum(data["view_sizes"], dtype=int).tolist()
-    return dict(zip(data["view_names"].tolist(), map(slice, [0, *stops], stops), strict=True))
+    spans = map(slice, [0, *stops[:-1]], stops, strict=True)
+    return dict(zip(data["view_names"].tolist(), spans, strict=True))

@@ -16,7 +16,8 @@ from fastpr import plot
 
 data = np.load(sys.argv[1])
 stops = np.cumsum(data["view_sizes"]).tolist()
-views = dict(zip(data["view_names"].tolist(), map(slice, [0, *stops], stops), strict=True))
+spans = map(slice, [0, *stops[:-1]], stops, strict=True)
+views = dict(zip(data["view_names"].tolist(), spans, strict=True))
 X, X_test, y, y_test = train_test_split(
     data["X"], data["y"], stratify=data["y"], random_state=0
 )

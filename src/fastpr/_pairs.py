@@ -13,7 +13,7 @@ from fastpr._solver.duals import Duals, class_pairs
 MAX_DECISIONS = 2**22  # held at once, which matters with many classes
 
 # Is given a range of the rows, and returns their decisions for all pairs, less intercepts.
-Decide = Callable[[slice], np.ndarray]
+type Decide = Callable[[slice], np.ndarray]
 
 
 def set_support(model: Any, duals: Duals, labels: np.ndarray, intercepts: np.ndarray) -> None:

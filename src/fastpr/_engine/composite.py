@@ -11,7 +11,7 @@ from fastpr._engine.rows import BAND_VALUES, FLOAT64
 from fastpr._engine.runtime import core_for
 
 # Takes kernels, left rows and right rows, and gives a matrix for each of those kernels.
-Values = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[np.ndarray]]
+type Values = Callable[[np.ndarray, np.ndarray, np.ndarray], Iterable[np.ndarray]]
 
 
 class _Composite:

@@ -1,5 +1,6 @@
 """Ragged batches: many lists of rows, handled by one native call."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ class Groups(NamedTuple):
     def sizes(self) -> np.ndarray:
         return self.stops - self.starts
 
-    def some(self, groups: slice) -> "Groups":
+    def some(self, groups: slice) -> Groups:
         return Groups(self.rows, self.starts[groups], self.stops[groups])
 
     def at(self, positions: slice) -> np.ndarray:
@@ -44,6 +45,10 @@ def offsets_of(sizes: np.ndarray) -> np.ndarray:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.add.accumulate(sizes, out=offsets[1:])
     return offsets
+
+
+def spans_of(offsets: np.ndarray) -> list[slice]:
+    return [slice(start, stop) for start, stop in pairwise(offsets.tolist())]
 
 
 def positions_in(starts: np.ndarray, stops: np.ndarray) -> np.ndarray:

@@ -48,7 +48,7 @@ class Metric:
         direct = Measure.DOT < self.measure < Measure.ANGULAR
         return self.measure if direct else Measure.SQUARED
 
-    def for_rows(self, rows: Matrix) -> "Metric":
+    def for_rows(self, rows: Matrix) -> Metric:
         """The metric with whatever it learns from the reference rows."""
         return self
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastpr._engine.runtime import core_for
 
-Matrix = Any  # a C-ordered array or a canonical CSR array, of float32 or float64
+type Matrix = Any  # a C-ordered array or a canonical CSR array, of float32 or float64
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 

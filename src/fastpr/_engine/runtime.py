@@ -29,10 +29,7 @@ def core_for(dtype: np.dtype) -> Any:
 
 
 def _available_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        cores = len(os.sched_getaffinity(0))
-    else:
-        cores = os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     cap = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cores, int(cap)) if cap.isdecimal() and int(cap) > 0 else cores
 

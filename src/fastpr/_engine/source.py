@@ -75,7 +75,7 @@ class Source(NamedTuple):
         """By kernel of the bank, whether it is known to be 1 between a row and itself."""
         return (self.bank.forms == Form.DECAY) | (self.bank.forms == Form.RUNG)
 
-    def select(self, kernels: np.ndarray, weights: np.ndarray) -> "Source":
+    def select(self, kernels: np.ndarray, weights: np.ndarray) -> Source:
         """The same rows under other kernels of the bank, which must be in its order."""
         cost = self.column_cost * self.native.depth(kernels) + FORM_COST * len(kernels) + 1
         return self._replace(kernels=kernels, weights=weights, cost=cost)

@@ -20,14 +20,14 @@ class Moments(NamedTuple):
     means: np.ndarray
     scatter: np.ndarray
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: Moments) -> Moments:
         totals = self.totals + other.totals
         share = (other.totals / np.where(totals > 0, totals, 1))[:, None]
         shift = other.means - self.means
         scatter = self.scatter + other.scatter + shift**2 * share * self.totals[:, None]
         return Moments(totals, self.means + share * shift, scatter)
 
-    def pooled(self) -> "Moments":
+    def pooled(self) -> Moments:
         """All classes as one."""
         origin, shares = self.means[self.totals.argmax()], self.totals / self.totals.sum()
         shift = np.einsum("c,cj->j", shares, self.means - origin)

@@ -1,4 +1,4 @@
-cython = find_program('cython', version: '>=3.1')
+cython = find_program('cython', version: '>=3.3')
 cythonize = [
   cython, '-3', '@INPUT@', '-o', '@OUTPUT@',
   '--depfile',

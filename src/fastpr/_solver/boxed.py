@@ -50,4 +50,4 @@ def _run_smo(
     blocks.run(values, offsets, np.arange(size), offsets, np.array([tol]), steps, 1)
     x[:] = alpha[:-1]
     gradient += times(matrix, x)
-    return steps[0] < allowed
+    return bool(steps[0] < allowed)

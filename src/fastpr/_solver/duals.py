@@ -58,16 +58,16 @@ class Duals:
         """The rows of some variables, which must be in order, by problem."""
         return ragged(self.rows[positions], positions.searchsorted(self.offsets))
 
-    def take(self, positions: np.ndarray) -> "Duals":
+    def take(self, positions: np.ndarray) -> Duals:
         """A copy of some variables, which must be in order. The others count as fixed."""
         return self._part(positions, positions.searchsorted(self.offsets))
 
-    def problems(self, start: int, stop: int) -> "Duals":
+    def problems(self, start: int, stop: int) -> Duals:
         """A view of some problems."""
         offsets = self.offsets[start : stop + 1]
         return self._part(slice(offsets[0], offsets[-1]), offsets - offsets[0])
 
-    def _part(self, key: Any, offsets: np.ndarray) -> "Duals":
+    def _part(self, key: Any, offsets: np.ndarray) -> Duals:
         arrays = (self.lower[key], self.upper[key], self.alpha[key], self.gradient[key])
         return Duals(self.rows[key], offsets, *arrays, self.ridge)
 

@@ -37,7 +37,7 @@ class Family(Protocol):
 
     def source(self, weights: np.ndarray) -> Any: ...
 
-    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> "Family":
+    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> Family:
         """Some kernels, in a form fit for repeated use. `last` is the previous result."""
 
 
@@ -117,7 +117,7 @@ class Kernels:
 class Tracked:
     """Keeps every K_i @ alpha, and updates it by the variables that have moved."""
 
-    def __init__(self, kernels: Kernels, duals: Duals, last: "Tracked | None"):
+    def __init__(self, kernels: Kernels, duals: Duals, last: Tracked | None):
         self.kernels, self.sizes, self.source = kernels, kernels.sizes, kernels.source
         self.focus, self.alpha = kernels.focus, duals.alpha.copy()
         self.stored = written_zeros((len(self.sizes), len(duals.rows)))
@@ -199,7 +199,7 @@ class Columns:
         )
         return LinearSource(scale_columns(matrix, np.sqrt(weights[active])), self.n_threads)
 
-    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> "Columns":
+    def focus(self, kernels: np.ndarray, duals: Duals, n_bytes: float, last: Any) -> Columns:
         if len(kernels) == len(self.sizes):
             return self
         return Columns(take_columns(self.matrix, kernels), self.sizes[kernels], self.n_threads)

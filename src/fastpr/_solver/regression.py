@@ -37,7 +37,7 @@ class Root:
     means: np.ndarray  # both are zero without an intercept
     target_means: np.ndarray
 
-    def merged(self, other: "Root") -> "Root":
+    def merged(self, other: Root) -> Root:
         total, width = self.total + other.total, len(self.means)
         shift = np.append(other.means - self.means, other.target_means - self.target_means)
         blocks = [np.hstack([root.matrix, root.targets]) for root in (self, other)]

@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastpr._engine.groups import spans_of
 from fastpr._engine.rows import is_sparse, scale_columns, transposed
 from fastpr._solver.algebra import Cholesky, SumKeeping, Woodbury, dot, gram, times
 from fastpr._solver.duals import Duals
@@ -72,7 +73,7 @@ class _Saddle:
         products = self.family.products(duals, np.arange(len(weights)), np.arange(self.size))
         values, starts = self.family.source(weights).blocks(duals.groups)
         diagonal = damping[: self.size] + JITTER * dot(weights, self.family.sizes)
-        spans = list(map(slice, duals.offsets[:-1], duals.offsets[1:]))
+        spans = spans_of(duals.offsets)
         systems, whitened = [], np.empty_like(products)
         for span, start, size in zip(spans, starts, duals.sizes, strict=False):
             matrix = values[start : start + size * size].reshape(size, size)
@@ -174,7 +175,7 @@ def saddle_points(
         typical[:size] *= boldness
         on_lower, on_upper = point.gaps * units < point.forces * typical
         x = np.where(on_lower, lower, np.where(on_upper, upper, point.x.clip(lower, upper)))
-        for span in map(slice, duals.offsets[:-1], duals.offsets[1:]):
+        for span in spans_of(duals.offsets):
             restore_sum(x[span], lower[span], upper[span], 0.0)
         duals.alpha[:] = x[:size]
         return x[size:]

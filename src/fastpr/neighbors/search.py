@@ -11,6 +11,7 @@ from sklearn.base import (
 )
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from fastpr._engine.groups import spans_of
 from fastpr._engine.runtime import thread_count
 from fastpr.neighbors.base import Neighbors
 
@@ -86,7 +87,7 @@ class NearestNeighbors(Neighbors):
         indices : ndarray of n_queries arrays
         """
         distances, indices, offsets = self._within(X, radius)
-        spans = list(map(slice, offsets[:-1].tolist(), offsets[1:].tolist()))
+        spans = spans_of(offsets)
 
         def split(values: np.ndarray) -> np.ndarray:
             return np.fromiter(map(values.__getitem__, spans), object, len(spans))

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from fastpr._engine.bank import Bank, build_bank, named_kernel
-from fastpr._engine.groups import offsets_of, positions_in
+from fastpr._engine.groups import offsets_of, positions_in, spans_of
 from fastpr._engine.rows import is_sparse, take_columns
 from fastpr._engine.source import measured_source
 from fastpr._engine.statistics import column_moments, scale_gamma
@@ -101,7 +100,7 @@ class TiledKernels:
         means, variances = means - self.centre, variances * self.scales**2
 
         places = (used.cumsum() - 1)[keys]
-        columns = [places[start:stop] for start, stop in pairwise(offsets_of(sizes).tolist())]
+        columns = [places[span] for span in spans_of(offsets_of(sizes))]
         self.bank = build_bank(
             [named_kernel(r.kind, 1.0, r.modality.coef0, r.modality.degree) for r in recipes],
             [
