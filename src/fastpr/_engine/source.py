@@ -57,6 +57,7 @@ class Source(NamedTuple):
     packs_slowly: bool = False
     least_vectors: int = 0  # in a block, for its tile to be at full speed
     least_tiles: int = 0  # in a strip
+    tasks_per_thread: int = TASKS_PER_THREAD
     column_cost: float = 1.0  # of each column that the bank lists
     block: Any = None  # rows whose Gram matrix is at hand, and `blocks` for them
     factor: None = None
@@ -100,16 +101,17 @@ class Source(NamedTuple):
         right_spans = left_spans if right is left else core.Spans(*right)
         n_lanes, widest, n_pairs = right_spans.extent(left_spans, PACKING_ROWS)
         n_threads = self.n_threads if self.cost * n_pairs > PARALLEL_COST else 1
-        n_tasks = TASKS_PER_THREAD * n_threads if n_threads > 1 else 1
+        n_tasks = self.tasks_per_thread * n_threads if n_threads > 1 else 1
 
         n_parts = max(1, min(2 * n_tasks, len(self.kernels) // PART_KERNELS) * each)
         n_tasks = -(-n_tasks // n_parts)
 
         lane_bytes += self.lane_bytes
-        fitting = min(BLOCK_BYTES // lane_bytes, MAX_ROW_BYTES // itemsize, n_lanes // n_tasks)
+        step = max(core.PANEL_LANES, self.least_vectors * core.VECTOR_LANES)
+        share = -(-n_lanes // (n_tasks * step)) * step  # so that no thin block is left over
+        fitting = min(BLOCK_BYTES // lane_bytes, MAX_ROW_BYTES // itemsize, share)
         if ending.mirrors:
             fitting = min(fitting, widest // MIRROR_BLOCKS)
-        step = max(core.PANEL_LANES, self.least_vectors * core.VECTOR_LANES)
         width = max(1, fitting // step) * step
         width = min(width, -(-max(n_lanes, 1) // core.VECTOR_LANES) * core.VECTOR_LANES)
         # A block that overflows the cache must serve more rows for each time it is read.
@@ -249,6 +251,8 @@ def measured_source(
         symmetric=symmetric,
         packs_slowly=sparse and n_columns > WIDE_SPARSE,
         least_vectors=core.SPARSE_TILE_VECTORS * sparse,
+        # Each block reads through the sparse left rows again, however thin it is.
+        tasks_per_thread=1 if sparse else TASKS_PER_THREAD,
         column_cost=column_cost,
     )
 
