@@ -18,6 +18,8 @@ cdef inline vec step(Measure measure, double power, vec total, vec a, vec b) noe
         return vfma(a, b, total)
     # Some processors add and multiply on separate pipes, and multiplying by 1 uses both.
     if measure == LESSER:
+        if TILE_VECTORS == 2:  # 16 registers, with none to spare for the 1
+            return total + vmin(a, b)
         return vfma(vmin(a, b), splat(1), total)
     cdef vec difference = a - b
     if measure == SQUARED:
