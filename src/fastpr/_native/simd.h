@@ -148,36 +148,40 @@ PRIMITIVE vec where_greater(vec a, vec b, vec yes, vec no) {
 #endif
 }
 
-/* Interleave the low or the high halves of two vectors. */
-#define ZIP_1(i) i, i + LANES
-#define ZIP_2(i) ZIP_1(i), ZIP_1(i + 1)
-#define ZIP_4(i) ZIP_2(i), ZIP_2(i + 2)
-#define ZIP_8(i) ZIP_4(i), ZIP_4(i + 4)
-#define RUN_2(i) i, i + 1
-#define RUN_4(i) RUN_2(i), RUN_2(i + 2)
-#define RUN_8(i) RUN_4(i), RUN_4(i + 4)
+/* Lane i of SHUFFLE(a, b, f, n) is lane f(i, n) of a and b laid end to end. */
+#define EACH_2(f, i, n) f((i), (n)), f((i + 1), (n))
+#define EACH_4(f, i, n) EACH_2(f, i, n), EACH_2(f, i + 2, n)
+#define EACH_8(f, i, n) EACH_4(f, i, n), EACH_4(f, i + 4, n)
 #if LANES == 2
-#define ZIP ZIP_1
-#define RUN RUN_2
+#define EACH EACH_2
 #elif LANES == 4
-#define ZIP ZIP_2
-#define RUN RUN_4
+#define EACH EACH_4
 #elif LANES == 8
-#define ZIP ZIP_4
-#define RUN RUN_8
+#define EACH EACH_8
 #else
-#define ZIP ZIP_8
-#define RUN(i) RUN_8(i), RUN_8(i + 8)
+#define EACH(f, i, n) EACH_8(f, i, n), EACH_8(f, i + 8, n)
 #endif
 #ifdef __clang__
-#define SHUFFLE __builtin_shufflevector
+#define SHUFFLE(a, b, f, n) __builtin_shufflevector(a, b, EACH(f, 0, n))
 #else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (vec_bits){__VA_ARGS__})
+#define SHUFFLE(a, b, f, n) __builtin_shuffle(a, b, (vec_bits){EACH(f, 0, n)})
 #endif
-PRIMITIVE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP(0)); }
-PRIMITIVE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP(LANES / 2)); }
+
+/* Interleave the low or the high halves of two vectors. */
+#define ZIP(i, first) first + i / 2 + i % 2 * LANES
+PRIMITIVE vec zip_low(vec a, vec b) { return SHUFFLE(a, b, ZIP, 0); }
+PRIMITIVE vec zip_high(vec a, vec b) { return SHUFFLE(a, b, ZIP, LANES / 2); }
 /* The last lane of a, then all but the last of b. */
-PRIMITIVE vec shift_up(vec a, vec b) { return SHUFFLE(a, b, RUN(LANES - 1)); }
+#define RUN(i, first) first + i
+PRIMITIVE vec shift_up(vec a, vec b) { return SHUFFLE(a, b, RUN, LANES - 1); }
+/* Exchange the odd blocks of a with the even ones of b; a block has `span` lanes. */
+#define EVENS(i, span) i & span ? i - span + LANES : i
+#define ODDS(i, span) i & span ? i + LANES : i + span
+#define SWAP(n) \
+    if (span == n) *a = SHUFFLE(x, y, EVENS, n % LANES), *b = SHUFFLE(x, y, ODDS, n % LANES);
+PRIMITIVE void swap_blocks(vec *a, vec *b, int span) {
+    vec x = *a, y = *b; SWAP(1) SWAP(2) SWAP(4) SWAP(8)
+}
 
 /* Quantised rows. A `tally` has 32-bit lanes; each holds a sum, or four byte codes. */
 typedef int32_t tally __attribute__((vector_size(VECTOR_BYTES)));

@@ -41,6 +41,7 @@ cdef extern from "simd.h" nogil:
     vec zip_low(vec, vec)
     vec zip_high(vec, vec)
     vec shift_up(vec, vec)
+    void swap_blocks(vec*, vec*, int span)
 
     wide wide_splat(double)
     wide wide_load(const double*)
@@ -80,14 +81,16 @@ cdef inline real lane_sum(vec values) noexcept nogil:
     return first_lane(values)
 
 
+cdef inline void swap_all_blocks(vec* square, int span) noexcept nogil:
+    cdef int pair, i
+    for pair in range(LANES // 2 * (span < LANES)):
+        i = 2 * pair - pair % span
+        swap_blocks(square + i, square + i + span, span)
+
+
 cdef inline void transpose(vec* square) noexcept nogil:
-    """Transpose LANES vectors in place by repeated perfect shuffles."""
-    cdef vec shuffled[LANES]
-    cdef int i, span = 1
-    while span < LANES:
-        for i in range(LANES // 2):
-            shuffled[2 * i] = zip_low(square[i], square[i + LANES // 2])
-            shuffled[2 * i + 1] = zip_high(square[i], square[i + LANES // 2])
-        for i in range(LANES):
-            square[i] = shuffled[i]
-        span *= 2
+    """Transpose LANES vectors in place. Only the last stage needs AVX2's slow shuffles."""
+    swap_all_blocks(square, 1)  # GCC would not unroll a loop of four stages
+    swap_all_blocks(square, 2)
+    swap_all_blocks(square, 4)
+    swap_all_blocks(square, 8)
